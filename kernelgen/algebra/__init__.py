@@ -1,0 +1,1 @@
+"""Exact matrices, groups, representations and groupoids. No floats, no domains."""

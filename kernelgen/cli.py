@@ -1,0 +1,102 @@
+"""Arguments, messages and exit codes: 0 is success, 1 a failed check, 2 bad input."""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from . import api
+from .errors import KernelgenError, StaleError
+from .report import Report
+from .trials.results import Benchmark, Verification
+
+app = typer.Typer(
+    help="Exact equivariant layers from a YAML spec, as Triton, numba and PyTorch code.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML spec.", show_default=False)]
+Layer = Annotated[str | None, typer.Option(metavar="NAME", help="Only this layer.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+
+
+@app.command()
+def build(
+    spec: Spec,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="Where the package goes.")
+    ] = Path("generated"),
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing; exit 1 if the package is out of date.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Rename edited or foreign files in the way to *.bak.")
+    ] = False,
+) -> None:
+    """Write the package DIR/<name>/."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as backups:
+        folder = api.build(spec, output, check=check, force=force)
+    for backup in backups:
+        print(backup.message)
+    print(f"{folder} is up to date." if check else f"Built {folder}.")
+
+
+@app.command()
+def inspect(spec: Spec, layer: Layer = None, as_json: Json = False) -> None:
+    """Show the classes, their constraints and the weight sharing."""
+    _show(api.inspect(spec, layer), as_json)
+
+
+@app.command()
+def verify(spec: Spec, layer: Layer = None, as_json: Json = False) -> None:
+    """Check symmetry, gradients and the back ends' agreement on this machine's devices."""
+    verification = api.verify(spec, layer)
+    _show(verification, as_json)
+    if not verification.passed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def bench(
+    spec: Spec,
+    layer: Layer = None,
+    fields: Annotated[
+        list[int] | None,
+        typer.Option(help="A width in fields; may be repeated.", show_default="8, 16, 32, 64"),
+    ] = None,
+    batch: Annotated[int | None, typer.Option(show_default="8, or 64 on a GPU")] = None,
+    size: Annotated[int, typer.Option(help="The side of the images.")] = 32,
+    device: Annotated[str | None, typer.Option(show_default="cuda if there is one")] = None,
+    dtype: Annotated[str, typer.Option(help="float32, float64, bfloat16 or float16.")] = "float32",
+    as_json: Json = False,
+) -> None:
+    """Time the layers against conv2d of the same dense shape on this machine."""
+    benchmark = api.bench(
+        spec, layer, fields=fields, batch=batch, size=size, device=device, dtype=dtype
+    )
+    _show(benchmark, as_json)
+
+
+@app.command()
+def init(domain: Annotated[str, typer.Argument(metavar="TYPE")] = "grid") -> None:
+    """Print a commented starter spec."""
+    print(api.init(domain), end="")
+
+
+def _show(result: Report | Verification | Benchmark, as_json: bool) -> None:
+    print(json.dumps(result.to_dict(), indent=2) if as_json else result)
+
+
+def main() -> None:
+    """Run the command line."""
+    try:
+        app(prog_name="kernelgen")
+    except KernelgenError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, StaleError) else 2)

@@ -1,0 +1,8 @@
+"""From plans to the files of a package, and from those to the output folder."""
+
+from .cache import import_package
+from .folder import differences, write_package
+from .package import Package, render_package
+from .templates import render
+
+__all__ = ["Package", "differences", "import_package", "render", "render_package", "write_package"]

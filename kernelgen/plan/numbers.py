@@ -1,0 +1,22 @@
+"""The border between exact numbers and float64."""
+
+from collections.abc import Mapping
+
+from ..algebra import exact
+from ..runtime.plan import Matrix, Sparse
+
+
+def rounded(value: exact.Number) -> float:
+    """Return the nearest float64, as an int where it is whole, which prints shorter."""
+    number = float(value)
+    return int(number) if number.is_integer() else number
+
+
+def dense(matrix: exact.Matrix) -> Matrix:
+    """Round a whole matrix."""
+    return tuple(tuple(map(rounded, row)) for row in matrix.to_list())
+
+
+def sparse(entries: Mapping[tuple[int, int], exact.Number], shape: tuple[int, int]) -> Sparse:
+    """Round the nonzero entries of a matrix."""
+    return Sparse.of(((*at, rounded(value)) for at, value in entries.items() if value), shape)

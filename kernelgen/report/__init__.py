@@ -1,0 +1,5 @@
+"""What `inspect` shows."""
+
+from .summary import Report
+
+__all__ = ["Report"]

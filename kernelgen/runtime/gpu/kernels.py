@@ -1,0 +1,85 @@
+"""The two kernels that serve every layer alike."""
+
+import triton
+import triton.language as tl
+
+from .device import Tile, field_offsets, operand
+
+
+@triton.jit
+def stage(
+    image: Tile,
+    rows: Tile,
+    nodes: int,
+    sample_nodes: int,
+    sample_stride: int,
+    channel_stride: int,
+    node_stride: int,
+    FIELDS: tl.constexpr,
+    WIDTH: tl.constexpr,
+    DIMENSION: tl.constexpr,
+    NODES: tl.constexpr,
+    COMPONENTS: tl.constexpr,
+) -> None:
+    """Copy a tensor into rows [node, component, field], with the fields zero-padded to WIDTH."""
+    tiles: tl.constexpr = WIDTH // 16
+    node = tl.program_id(0) // tiles * NODES + tl.arange(0, NODES)
+    fields = tl.program_id(0) % tiles * 16 + tl.arange(0, 16)
+    first = tl.program_id(1) * COMPONENTS
+    strides = sample_stride, channel_stride, node_stride
+    offsets, mask, _, _ = field_offsets(
+        node,
+        fields,
+        (nodes, sample_nodes, FIELDS),
+        strides,
+        (DIMENSION, first, DIMENSION - first),
+        COMPONENTS,
+    )
+    component = first + tl.arange(0, COMPONENTS)[None, None, :]
+    row = node.to(tl.int64)[:, None, None] * DIMENSION + component
+    exists = (node < nodes)[:, None, None] & (component < DIMENSION)
+    tl.store(
+        rows + row * WIDTH + fields[None, :, None], tl.load(image + offsets, mask, 0.0), exists
+    )
+
+
+@triton.jit
+def combine(
+    source: Tile,
+    out: Tile,
+    columns: Tile,
+    values: Tile,
+    source_entry: int,
+    source_height: int,
+    source_width: int,
+    out_entry: int,
+    out_height: int,
+    out_width: int,
+    filled_height: int,
+    filled_width: int,
+    height: int,
+    width: int,
+    entries: int,
+    terms: int,
+    PRECISION: tl.constexpr,
+    TILE: tl.constexpr,
+) -> None:
+    """Apply a sparse matrix along the first axis of [entry, height, width], given by strides.
+
+    Turns weights into blocks, and the blocks' gradient into the weights'. What lies outside the
+    filled part of the source counts as zero.
+    """
+    tiles = tl.cdiv(entries, TILE)
+    entry = (tl.program_id(0) % tiles * TILE + tl.arange(0, TILE)).to(tl.int64)
+    pair = (tl.program_id(0) // tiles * TILE + tl.arange(0, TILE)).to(tl.int64)
+    i, j = pair // width, pair % width
+    exists = entry < entries
+    filled = exists[:, None] & ((i < filled_height) & (j < filled_width))[None, :]
+    start = source + (i * source_height + j * source_width)[None, :]
+    total = tl.zeros((TILE, TILE), tl.float32)
+    for term in range(terms):
+        column = tl.load(columns + term * entries + entry, exists, 0)
+        value = tl.load(values + term * entries + entry, exists, 0.0)
+        total += value[:, None] * tl.load(start + column[:, None] * source_entry, filled, 0.0)
+    at = entry[:, None] * out_entry + (i * out_height + j * out_width)[None, :]
+    tl.store(out + at, operand(total, out, 1, PRECISION), exists[:, None] & (i < height)[None, :])

@@ -1,0 +1,106 @@
+"""Time generated layers against `conv2d` of the same dense shape."""
+
+import copy
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import KernelgenError
+from ..runtime.convolution import GridConv
+from ..spec.values import advice, quoted
+from .measuring import (
+    Step,
+    hardware,
+    inference_step,
+    race,
+    relative_error,
+    training_step,
+    with_progress,
+)
+from .results import Benchmark, Timing
+
+DTYPES = ("float32", "float64", "bfloat16", "float16")
+_FIELDS = (8, 16, 32, 64)
+_MOST_VALUES = 2**31
+
+
+def bench_layers(
+    classes: Sequence[Any],
+    fields: Sequence[int] | None,
+    batch: int | None,
+    size: int,
+    device_name: str | None,
+    dtype: str,
+) -> Benchmark:
+    """Time each layer at each width, with as many fields out as in."""
+    devices = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    devices += ["cuda"] * (len(devices) > 1)
+    device_name = device_name or devices[-1]
+    for what, name, options in (("device", device_name, devices), ("dtype", dtype, DTYPES)):
+        if name not in options:
+            raise KernelgenError(f"cannot use the {what} {quoted(name)}. {advice(name, options)}")
+    device = torch.device(device_name)
+    batch = (8 if device.type == "cpu" else 64) if batch is None else batch
+    cases = list(product(classes, fields or _FIELDS))
+    for cls, width in cases:
+        _check_sizes(cls, width, batch, size)
+
+    timings = []
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        for cls, width in with_progress(cases, "Timing"):
+            padding = [extent // 2 for extent in cls.plan.stencil]
+            layer = cls(width, width, padding=padding).to(device, getattr(torch, dtype))
+            x = torch.randn(batch, layer.in_type.size, size, size).to(layer.weight)
+            timings.append(time_layer(layer, x))
+    return Benchmark(hardware(device), dtype, batch, size, timings)
+
+
+def _check_sizes(cls: Any, width: int, batch: int, size: int) -> None:
+    if min(width, batch, size) < 1:
+        raise KernelgenError(
+            f"fields, batch and size must be positive, got {width}, {batch}, {size}."
+        )
+    plan = cls.plan
+    image = batch * size**2 * width * max(plan.source.dimension, plan.target.dimension)
+    if max(image, width**2 * plan.forward.dense_products) > _MOST_VALUES:
+        raise KernelgenError(
+            f"{plan.name} at {width} fields needs a tensor over the limit of 2^31 values."
+        )
+
+
+def dense_twin(layer: GridConv, channels_last: bool) -> nn.Conv2d:
+    """Return an ordinary convolution of the same shape, with its filter in a memory layout."""
+    sizes: list[Any] = [layer.plan.stencil, layer.stride, layer.padding, layer.dilation]
+    twin = nn.Conv2d(layer.in_type.size, layer.out_type.size, *sizes, bias=layer.bias is not None)
+    form = torch.channels_last if channels_last else torch.contiguous_format
+    twin.to(layer.weight, memory_format=form)  # type: ignore[call-overload]
+    return twin
+
+
+def time_layer(layer: GridConv, x: Tensor, seconds: float = 1.0) -> Timing:
+    """Time a layer in its slower memory layout, and its dense twin in its faster one."""
+    layouts = (False, True)
+    twins = [dense_twin(layer, layout) for layout in layouts]
+
+    def compare(make: Callable[[nn.Module, Tensor, bool], Step]) -> tuple[float, float]:
+        steps = {("ours", layout): make(layer, x, layout) for layout in layouts}
+        steps |= {("dense", layout): make(twins[layout], x, layout) for layout in layouts}
+        times = race(steps, x.device, seconds)
+        return max(times["ours", at] for at in layouts), min(times["dense", at] for at in layouts)
+
+    exact = copy.deepcopy(layer).double()
+    exact.backend = "torch"
+    with torch.no_grad():
+        error = relative_error(layer(x)[:1], exact(x[:1].double()))
+    return Timing(
+        type(layer).__name__,
+        layer.in_type.size,
+        layer.out_type.size,
+        layer.explain(x).partition(":")[0],
+        *compare(training_step),
+        *compare(inference_step),
+        error,
+    )

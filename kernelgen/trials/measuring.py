@@ -1,0 +1,82 @@
+"""How speed and error are measured, for `bench`, `verify` and the benchmarks alike."""
+
+import platform
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+import torch
+from rich.console import Console
+from rich.progress import track
+from torch import Tensor, nn
+
+from ..runtime.layouts import in_layout
+
+Key = TypeVar("Key")
+Item = TypeVar("Item")
+Step = Callable[[], object]
+
+_LEAST_ROUNDS = 7
+_TURN_SECONDS = 0.01
+
+
+def training_step(module: nn.Module, x: Tensor, channels_last: bool) -> Step:
+    """Return a function that runs the forward pass and all gradients."""
+    x = in_layout(x, channels_last).detach().requires_grad_()
+    gradient = torch.randn_like(module(x))
+    inputs = [x, *module.parameters()]
+    return lambda: torch.autograd.grad(module(x), inputs, gradient)
+
+
+def inference_step(module: nn.Module, x: Tensor, channels_last: bool) -> Step:
+    """Return a function that runs the forward pass alone."""
+    x = in_layout(x, channels_last)
+    return torch.no_grad()(lambda: module(x))
+
+
+def race(steps: Mapping[Key, Step], device: torch.device, seconds: float = 1.0) -> dict[Key, float]:
+    """Run the steps in turn, after warming them up, and return the median seconds of each."""
+    synchronize = torch.get_device_module(device).synchronize
+
+    def timed(step: Step, calls: int) -> float:
+        synchronize(device)
+        start = time.perf_counter()
+        for _ in range(calls):
+            step()
+        synchronize(device)
+        return (time.perf_counter() - start) / calls
+
+    calls = {}
+    for key, step in steps.items():
+        timed(step, 2)
+        calls[key] = max(1, round(_TURN_SECONDS / timed(step, 1)))
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + seconds
+    while len(rounds) < _LEAST_ROUNDS or time.perf_counter() < deadline:
+        rounds.append([timed(step, calls[key]) for key, step in steps.items()])
+    return dict(zip(steps, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def relative_error(found: Tensor, exact: Tensor) -> float:
+    """Return the norm of the difference over the norm of the exact value, if that is not zero."""
+    found, exact = found.detach().cpu().double(), exact.detach().cpu().double()
+    return float((found - exact).norm() / (exact.norm() or 1))
+
+
+def hardware(device: torch.device) -> str:
+    """Name the device and the software, to stand beside a figure."""
+    if device.type == "cuda":
+        return f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}"
+    capability, threads = torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()
+    return f"{platform.machine()} {capability}, {threads} threads, torch {torch.__version__}"
+
+
+def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
+    """Show a progress bar on a terminal. No thread redraws it, which would disturb timings."""
+    console = Console(stderr=True)
+    quiet = not sys.stderr.isatty()
+    return track(
+        items, description, console=console, transient=True, auto_refresh=False, disable=quiet
+    )

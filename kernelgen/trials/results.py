@@ -1,0 +1,109 @@
+"""What `verify` and `bench` return. Each prints as a table."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..tables import text_table
+
+
+@dataclass(frozen=True)
+class Check:
+    """The relative errors of one back end, by what was compared."""
+
+    layer: str
+    device: str
+    backend: str
+    dtype: str
+    tolerance: float
+    errors: dict[str, float]
+
+    @property
+    def passed(self) -> bool:
+        """Whether every error is under the tolerance. NaN is not."""
+        return all(error < self.tolerance for error in self.errors.values())
+
+
+@dataclass(frozen=True, repr=False)
+class Verification:
+    """Every check that ran, and why the others could not."""
+
+    checks: list[Check]
+    skipped: list[str]
+
+    @property
+    def passed(self) -> bool:
+        """Whether all checks passed."""
+        return all(check.passed for check in self.checks)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result as plain data."""
+        checks = [asdict(check) | {"passed": check.passed} for check in self.checks]
+        return {"passed": self.passed, "checks": checks, "skipped": self.skipped}
+
+    def __repr__(self) -> str:
+        rows = (
+            [
+                *(c.layer, c.device, c.backend, c.dtype),
+                *(f"{error:.0e}" for error in (*c.errors.values(), c.tolerance)),
+                "ok" if c.passed else "FAILED",
+            ]
+            for c in self.checks
+        )
+        numbers = [*self.checks[0].errors, "limit", "result"]
+        table = text_table(["layer", "device", "back end", "dtype"], numbers, rows)
+        passed = sum(check.passed for check in self.checks)
+        summary = f"{passed} of {len(self.checks)} checks passed. Errors are relative."
+        return "\n".join([table, "", *(f"Not checked: {why}" for why in self.skipped), summary])
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Median seconds for a layer in its slower memory layout, and for conv2d in its faster one."""
+
+    layer: str
+    in_channels: int
+    out_channels: int
+    backend: str
+    training: float
+    dense_training: float
+    inference: float
+    dense_inference: float
+    error: float
+
+
+@dataclass(frozen=True, repr=False)
+class Benchmark:
+    """Timings on one machine."""
+
+    hardware: str
+    dtype: str
+    batch: int
+    size: int
+    timings: list[Timing]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result as plain data."""
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        rows = (
+            [
+                *(t.layer, t.backend, f"{t.in_channels} -> {t.out_channels}"),
+                f"{t.training * 1e3:.2f}",
+                f"{t.dense_training / t.training:.2f}x",
+                f"{t.inference * 1e3:.2f}",
+                f"{t.dense_inference / t.inference:.2f}x",
+                f"{t.error:.0e}",
+            ]
+            for t in self.timings
+        )
+        numbers = ["channels", "training ms", "vs conv2d", "inference ms", "vs conv2d", "error"]
+        return (
+            f"{self.hardware}; {self.dtype}; batches of {self.batch} images {self.size}x{self.size}"
+            f"\n\n{text_table(['layer', 'back end'], numbers, rows)}\n\n"
+            "Each layer runs in its slower memory layout, and conv2d in its faster one.\n"
+            "The error is relative to float64."
+        )

@@ -1,0 +1,120 @@
+"""Check generated layers on this machine, against the dense filter in float64 on the CPU."""
+
+import copy
+import os
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..runtime.convolution import GridConv
+from ..runtime.layouts import in_layout
+from .measuring import relative_error, with_progress
+from .results import Check, Verification
+
+_TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
+_TF32_TOLERANCE = 2e-3
+
+
+class _Target(NamedTuple):
+    device: str
+    backend: str
+    dtype: torch.dtype
+
+
+class _Case(NamedTuple):
+    in_fields: int
+    out_fields: int
+    size: tuple[int, int]
+    stride: int
+    channels_last: bool
+
+
+_CASES = (_Case(3, 5, (7, 7), 1, False), _Case(5, 2, (6, 9), 2, True))
+
+
+def verify_layers(classes: Sequence[Any]) -> Verification:
+    """Check each layer on each back end and device that can run here."""
+    checks, skipped = [], []
+    with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
+        torch.manual_seed(0)
+        for cls, target in with_progress(list(product(classes, _targets())), "Verifying"):
+            if why := _obstacle(cls, target):
+                skipped.append(why)
+                continue
+            results = [_errors(cls, target, case) for case in _CASES]
+            # Unlike Python's max, torch's keeps a NaN.
+            worst = {
+                key: float(torch.tensor([r[key] for r in results]).max()) for key in results[0]
+            }
+            dtype = str(target.dtype).removeprefix("torch.")
+            checks.append(Check(cls.__name__, *target[:2], dtype, _tolerance(target), worst))
+    if not any(target.backend == "triton" for target in _targets()):
+        skipped.append("Triton, since there is no GPU. TRITON_INTERPRET=1 runs it on the CPU.")
+    return Verification(checks, list(dict.fromkeys(skipped)))
+
+
+def _targets() -> Iterator[_Target]:
+    for backend, dtype in product(("torch", "numba"), (torch.float64, torch.float32)):
+        yield _Target("cpu", backend, dtype)
+    if os.environ.get("TRITON_INTERPRET") == "1":  # the interpreter has no bfloat16 arithmetic
+        yield from (_Target("cpu", "triton", dtype) for dtype in (torch.float32, torch.float16))
+    for index in range(torch.cuda.device_count()):
+        yield _Target(f"cuda:{index}", "torch", torch.float64)
+        for dtype in (torch.float32, torch.bfloat16, torch.float16):
+            yield _Target(f"cuda:{index}", "triton", dtype)
+    if torch.backends.mps.is_available():
+        yield _Target("mps", "torch", torch.float32)
+
+
+def _tolerance(target: _Target) -> float:
+    allows_tf32 = torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
+    if allows_tf32 and target.backend == "triton" and target.dtype == torch.float32:
+        return _TF32_TOLERANCE
+    return _TOLERANCES[target.dtype]
+
+
+def _obstacle(cls: Any, target: _Target) -> str | None:
+    layer = cls(1, 1, padding=0, backend=target.backend, device=target.device, dtype=target.dtype)
+    try:
+        layer.explain(layer.weight.new_zeros(1, layer.in_type.size, *cls.plan.stencil))
+    except RuntimeError as error:
+        return str(error)
+    return None
+
+
+def _errors(cls: Any, target: _Target, case: _Case) -> dict[str, float]:
+    padding = [extent // 2 for extent in cls.plan.stencil]
+    layer = cls(*case[:2], stride=case.stride, padding=padding, backend=target.backend)
+    if layer.bias is not None:
+        torch.nn.init.normal_(layer.bias)
+    layer.to(target.device, target.dtype)
+    exact = copy.deepcopy(layer).cpu().double()
+    exact.backend = "torch"
+    x = in_layout(torch.randn(2, layer.in_type.size, *case.size), case.channels_last).to(
+        layer.weight
+    )
+    with torch.no_grad():
+        y = layer(x)
+        moved = [layer(layer.in_type.transform(x, g)).flatten() for g in layer.in_type.elements]
+        expected = [layer.out_type.transform(y, g).flatten() for g in layer.in_type.elements]
+    directions = torch.randn_like(y), torch.randn_like(x), torch.randn_like(layer.weight) / 16
+    found, wanted = _derivatives(layer, x, directions), _derivatives(exact, x, directions)
+    errors = {"symmetry": relative_error(torch.cat(moved), torch.cat(expected))}
+    for name in found:
+        pairs = zip(found[name], wanted[name], strict=True)
+        errors[name] = float(torch.tensor([relative_error(*pair) for pair in pairs]).max())
+    return errors
+
+
+def _derivatives(
+    layer: GridConv, x: Tensor, directions: Sequence[Tensor]
+) -> dict[str, Sequence[Tensor]]:
+    x, d_y, d_x, d_weight = (t.detach().to(layer.weight).requires_grad_() for t in (x, *directions))
+    y = layer(x)
+    inputs = [x, layer.weight] + ([] if layer.bias is None else [layer.bias])
+    first = torch.autograd.grad(y, inputs, d_y, create_graph=True)
+    second = torch.autograd.grad(first[:2], [d_y, x, layer.weight], [d_x, d_weight])
+    return {"output": [y], "gradients": first, "second order": second}

@@ -1,0 +1,14 @@
+# Save this as spec.yaml, then run: kernelgen build spec.yaml
+
+name: p4m       # the package: from generated.p4m import Conv
+
+domain:
+  type: grid
+  group: D4     # quarter turns and mirrors. Others: C4, C2, C1, D2, D1, ...
+
+# A layer fixes its features and its stencil. Widths, strides and padding are chosen in Python.
+# Features: trivial, regular, vector, pseudoscalar, an irrep such as B1, or a list of them.
+layers:
+  Lift: {in: trivial, out: regular, size: 3}    # an image to a response for each orientation
+  Conv: {in: regular, out: regular, size: 3}    # a group convolution
+  Head: {in: regular, out: trivial, size: 1}    # back to channels that only move with the image
