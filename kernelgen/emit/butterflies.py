@@ -79,7 +79,9 @@ class Library:
             values = [f"x{i}" for i in range(inputs)] + [f"s{i}" for i in range(len(steps.shared))]
             sums = zip(values[inputs:], steps.shared, strict=True)
             self._functions[matrix, inputs] = Function(
-                name=self._names.new(name, *(kinds if len(kinds) < 3 else ["irreps"])),
+                name=self._names.new(
+                    name, *(["irreps"] if len(matrix) == inputs and len(kinds) > 1 else kinds)
+                ),
                 summary=summary.format(members=butterfly.name, irreps=" ".join(irreps or kinds))
                 + f", in {steps.additions} additions",
                 inputs=values[:inputs],

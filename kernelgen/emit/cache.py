@@ -8,8 +8,6 @@ import threading
 from pathlib import Path
 from types import ModuleType
 
-from platformdirs import user_cache_path
-
 from .folder import write_package
 from .package import Package
 
@@ -35,4 +33,4 @@ def import_package(package: Package, meaning: str) -> ModuleType:
 def _cache() -> Path:
     if folder := os.environ.get("KERNELGEN_CACHE"):
         return Path(folder).absolute()
-    return user_cache_path("kernelgen")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kernelgen"

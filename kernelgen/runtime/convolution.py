@@ -9,31 +9,43 @@ from torch import Tensor, nn
 
 from .choice import Choice, check_backend, choose
 from .contraction import Convolution
-from .cpu.costs import Estimate, estimate
+from .cpu.costs import profitable_sizes
 from .expansion import Expansion, dense_filter, field_expansion, filter_expansion
 from .fields import FieldType
-from .layouts import is_channels_last
+from .layouts import in_layout, is_channels_last
 from .modules import BasisModule, autocast_dtype, check_operand
 from .operators import Operators
 from .plan import LayerPlan
-from .sampling import PADDING_MODES, Setting, centred, symmetric_window, whole_number
-from .windows import Window
+from .sampling import (
+    PADDING_MODES,
+    Setting,
+    averaged,
+    centred,
+    is_ordinary,
+    symmetric_window,
+    whole_number,
+)
+from .windows import Sizes
 
 if TYPE_CHECKING:
     from .gpu.tuning import Tuner
 
 
 class _Tables(NamedTuple):
-    filters: tuple[Expansion, Expansion]  # channels first, channels last
+    """What `forward` would otherwise work out each time. Lists are indexed by `channels_last`."""
+
+    filters: list[Expansion]
     bias: Expansion
-    estimate: Estimate
+    in_channels: int
+    is_ordinary: bool
+    profitable: list[tuple[float, float]]
 
 
 class GridConv(BasisModule[_Tables]):
     """An equivariant convolution from `in_fields` fields of one feature to `out_fields` of another.
 
     Args:
-        stride: Takes ceil(size / stride) samples on each axis, centred, so the symmetry holds.
+        stride: Takes ceil(size / stride) samples on each axis, averaged, centred, is_ordinary, so the symmetry holds.
         padding: A number of pixels, "valid" for none, or "same" to keep the size at stride 1.
         padding_mode: "zeros", "reflect", "replicate" or "circular".
         bias: Whether to add a learnt invariant vector, if the output feature has any.
@@ -66,8 +78,7 @@ class GridConv(BasisModule[_Tables]):
         plan = self.plan
         self.in_fields = whole_number("in_fields", in_fields, 1)
         self.out_fields = whole_number("out_fields", out_fields, 1)
-        window = symmetric_window(plan.stencil, plan.source, stride, padding, dilation)
-        self.stride, self.padding, self.dilation = window[1:]
+        self._window = symmetric_window(plan.stencil, plan.source, stride, padding, dilation)
         if padding_mode not in PADDING_MODES:
             raise ValueError(f"padding_mode must be one of {PADDING_MODES}, got {padding_mode!r}")
         self.padding_mode = padding_mode
@@ -91,6 +102,21 @@ class GridConv(BasisModule[_Tables]):
         """What the output's channels mean."""
         return FieldType(self.plan.target, self.out_fields)
 
+    @property
+    def stride(self) -> Sizes:
+        """The distance between samples on each axis."""
+        return self._window.stride
+
+    @property
+    def padding(self) -> Sizes:
+        """The pixels added at both ends of each axis."""
+        return self._window.padding
+
+    @property
+    def dilation(self) -> Sizes:
+        """The distance between taps on each axis."""
+        return self._window.dilation
+
     def reset_parameters(self) -> None:
         """Draw weights that keep the variance of white noise in every summand, and zero the bias."""
         with torch.no_grad():
@@ -110,35 +136,42 @@ class GridConv(BasisModule[_Tables]):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map [batch, in channels, height, width] to [batch, out channels, height', width']."""
-        if isinstance(x, Tensor) and x.dim() == len(self.stride) + 1:
-            self.in_type.check(x, type(self).__name__, batched=False)
-            return self.forward(x[None])[0]
-        plan, weight, bias = self.plan, self.weight, self.dense_bias()
-        dtype, choice = self._choose(x, weight)
+        plan, tables, window = self.plan, self._tables, self._window
+        if not (isinstance(x, Tensor) and x.dim() == 4 and x.shape[1] == tables.in_channels):
+            return self.forward(self._batched(x))[0]
+        weight, bias = self.weight, self.dense_bias()
         channels_last = is_channels_last(x)
-        x, padding = centred(x, self._window(), self.padding_mode, type(self).__name__)
-        if choice.backend == "torch":
-            dense = dense_filter(plan, weight, self._tables.filters[channels_last], channels_last)
-            return F.conv2d(x, dense, bias, self.stride, padding, self.dilation)
+        backend, _ = self._choose(x, weight, channels_last)
+        is_ordinary = tables.is_ordinary and self.padding_mode == "zeros" and x.numel()
+        if not is_ordinary:
+            x, window = centred(x, window, self.padding_mode, type(self).__name__)
+            if backend != "numba":  # whose kernels average as they gather
+                x, window = averaged(x, window)
+        if backend == "torch":
+            dense = dense_filter(plan, weight, tables.filters[channels_last], channels_last)
+            y = F.conv2d(x, dense, bias, window.stride, window.padding, window.dilation)
+            return y if is_ordinary else in_layout(y, channels_last)
 
         # Weights stay in float32 under autocast: they are rounded once, as blocks.
-        wide = torch.promote_types(dtype, torch.float32)
-        x = x.to(wide if choice.backend == "numba" else dtype)
-        bias = None if bias is None else bias.to(wide)
-        settings = plan.name, choice.backend, self.stride, padding, self.dilation, channels_last
-        y: Tensor = self.operators.convolve(x, weight.to(wide), bias, *settings)
-        return y.to(dtype)
+        dtype = autocast_dtype(x) or x.dtype
+        wide = torch.float64 if dtype == torch.float64 else torch.float32
+        operands = _cast(x, wide if backend == "numba" else dtype), _cast(weight, wide)
+        settings = plan.name, backend, *window[1:], channels_last
+        y = self.operators.convolve(
+            *operands, bias if bias is None else _cast(bias, wide), *settings
+        )
+        return _cast(y, dtype)
 
     def explain(self, x: Tensor) -> str:
         """Say which back end runs for this input, and why."""
-        x = x[None] if x.dim() == len(self.stride) + 1 else x
-        dtype, (backend, reason) = self._choose(x, self.weight)
+        x = self._batched(x)
+        window, layout = self._window, is_channels_last(x)
+        backend, reason = self._choose(x, self.weight, layout)
         if backend == "auto":
-            window, layout = self._window(), is_channels_last(x)
-            x, padding = centred(x.detach(), window, self.padding_mode, type(self).__name__)
-            conv = Convolution(self.plan, window._replace(padding=padding), layout)
-            tuner = cast("Tuner", self.operators.backend("auto"))
-            backend, reason = tuner.explain(conv, x.to(dtype), self.weight.detach().float())
+            x, window = averaged(*centred(x.detach(), window, self.padding_mode, self.plan.name))
+            conv = Convolution(self.plan, window, layout)
+            operands = x.to(autocast_dtype(x) or x.dtype), self.weight.detach().float()
+            backend, reason = cast("Tuner", self.operators.backend("auto")).explain(conv, *operands)
         program = self.plan.forward
         products = program.dense_products if backend == "torch" else program.products
         return (
@@ -154,24 +187,31 @@ class GridConv(BasisModule[_Tables]):
             f"padding_mode={self.padding_mode!r}, backend={self.backend!r}"
         )
 
-    def _choose(self, x: Tensor, weight: Tensor) -> tuple[torch.dtype, Choice]:
-        """Check an input, and return the dtype and back end that compute it."""
-        name = type(self).__name__
-        self.in_type.check(x, name)
-        check_operand(name, x, weight)
-        dtype = autocast_dtype(x) or x.dtype
-        return dtype, choose(self.backend, x, weight, dtype, self._tables.estimate)
+    def _batched(self, x: Tensor) -> Tensor:
+        """Refuse a wrong shape, and give a single image a batch axis."""
+        is_single = isinstance(x, Tensor) and x.dim() == 3
+        self.in_type.check(x, type(self).__name__, batched=not is_single)
+        return x[None] if is_single else x
 
-    def _window(self) -> Window:
-        return Window(self.plan.stencil, self.stride, self.padding, self.dilation)
+    def _choose(self, x: Tensor, weight: Tensor, channels_last: bool) -> Choice:
+        if x.dtype != weight.dtype or x.device != weight.device:
+            check_operand(type(self).__name__, x, weight)
+        return choose(self.backend, x, weight, self._tables.profitable[channels_last])
 
     def _make_tables(self) -> _Tables:
-        plan, weight = self.plan, self.weight
+        plan, weight, window = self.plan, self.weight, self._window
+        fields, layouts = (self.out_fields, self.in_fields), (False, True)
         return _Tables(
-            (filter_expansion(plan, weight, False), filter_expansion(plan, weight, True)),
+            [filter_expansion(plan, weight, layout) for layout in layouts],
             field_expansion(plan.target.invariants(), weight),
-            estimate(plan, self._window(), self.in_fields, self.out_fields),
+            self.in_type.size,
+            is_ordinary(window),
+            [profitable_sizes(plan, window, fields, weight.itemsize, layout) for layout in layouts],
         )
 
     def _fingerprint(self) -> str:
         return self.plan.fingerprint
+
+
+def _cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return x if x.dtype == dtype else x.to(dtype)

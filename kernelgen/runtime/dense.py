@@ -12,15 +12,16 @@ from .layouts import in_layout
 from .plan import LayerPlan
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=None)  # a captured CUDA graph keeps these addresses
 def _expansion(
-    plan: LayerPlan, fields: int, channels_last: bool, dtype: torch.dtype, device: torch.device
+    plan: LayerPlan, fields: torch.Size, channels_last: bool, dtype: torch.dtype, on: torch.device
 ) -> Expansion:
-    return filter_expansion(plan, torch.empty(0, fields, dtype=dtype, device=device), channels_last)
+    return filter_expansion(plan, torch.empty(fields, dtype=dtype, device=on), channels_last)
 
 
 def _filter(conv: Convolution, x: Tensor, weight: Tensor) -> tuple[Tensor, Expansion]:
-    expand = _expansion(conv.plan, weight.shape[1], conv.channels_last, weight.dtype, weight.device)
+    fields = weight.shape[:2]
+    expand = _expansion(conv.plan, fields, conv.channels_last, weight.dtype, weight.device)
     return dense_filter(conv.plan, weight, expand, conv.channels_last).to(x.dtype), expand
 
 
@@ -30,7 +31,7 @@ class DenseBackend:
     def forward(self, conv: Convolution, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Apply the layer."""
         dense, _ = _filter(conv, x, weight)
-        y = F.conv2d(x, dense, None if bias is None else bias.to(x.dtype), *conv.window[1:])
+        y = F.conv2d(x, dense, None if bias is None else bias.to(x.dtype), *conv.window[1:4])
         return in_layout(y, conv.channels_last)
 
     def backward(
@@ -44,7 +45,7 @@ class DenseBackend:
         """Return those that are needed of the gradients of `x` and `weight`."""
         dense, expand = _filter(conv, x, weight)
         x_gradient, dense_gradient, _ = torch.ops.aten.convolution_backward(
-            gradient, x, dense, None, *conv.window[1:], False, [0], 1, [*needs, False]
+            gradient, x, dense, None, *conv.window[1:4], False, [0], 1, [*needs, False]
         )
         weight_gradient = None
         if needs[1]:

@@ -23,13 +23,18 @@ class Expansion:
 
     @staticmethod
     def of(columns: NDArray[np.int64], values: NDArray[np.float64], like: Tensor) -> "Expansion":
-        """Place arrays [term, ...] on the device of `like`, in its dtype."""
+        """Take arrays [term, ...] for tensors with the rows, device and dtype of `like`."""
         factors = None if (values == 1).all() else torch.from_numpy(values.flatten()).to(like)
-        return Expansion(len(columns), torch.from_numpy(columns.flatten()).to(like.device), factors)
+        index = torch.from_numpy(columns.flatten()).to(like.device)
+        return Expansion(len(columns), index.expand(len(like), -1), factors)
 
     def __call__(self, rows: Tensor) -> Tensor:
         """Map [rows, coefficients] to [rows, entries]."""
-        entries = rows.gather(1, self.columns.to(rows.device).expand(rows.shape[0], -1))
+        columns = self.columns
+        # DataParallel and FSDP move parameters without telling the module.
+        entries = rows.gather(
+            1, columns if columns.device == rows.device else columns.to(rows.device)
+        )
         if self.values is not None:
             entries = entries * self.values.to(rows)
         return entries if self.terms == 1 else entries.unflatten(1, (self.terms, -1)).sum(1)
@@ -40,7 +45,7 @@ class Expansion:
         if self.values is not None:
             terms = terms * self.values
         total = gradient.new_zeros(len(gradient), coefficients)
-        return total.scatter_add_(1, self.columns.expand(len(gradient), -1), terms)
+        return total.scatter_add_(1, self.columns, terms)
 
 
 def field_expansion(matrix: Sparse, like: Tensor) -> Expansion:
@@ -64,5 +69,5 @@ def dense_filter(plan: LayerPlan, weight: Tensor, expand: Expansion, channels_la
     entries = expand(weight.flatten(1))
     channels = weight.shape[1] * plan.forward.source_dimension
     if channels_last:
-        return entries.view(-1, *plan.stencil, channels).movedim(-1, 1)
+        return entries.view(-1, *plan.stencil, channels).permute(0, 3, 1, 2)
     return entries.view(-1, channels, *plan.stencil)

@@ -9,7 +9,8 @@ from .windows import Sizes
 def is_channels_last(x: Tensor) -> bool:
     """Tell whether a pixel's channels are adjacent in memory."""
     strides = x.stride()
-    return strides[1] == 1 and strides[-1] == x.shape[1]
+    # Branching makes a plain bool of symbolic sizes.
+    return True if strides[1] == 1 and strides[-1] == x.shape[1] else False  # noqa: SIM210
 
 
 def allocate(like: Tensor, channels: int, size: Sizes, channels_last: bool) -> Tensor:

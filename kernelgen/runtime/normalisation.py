@@ -175,7 +175,7 @@ class BatchNorm(BasisModule[_Tables]):
         # Statistics are at least float32, and a norm without state cannot know its dtype.
         narrow = state is not None and state.dtype != torch.float64
         like = torch.empty(
-            0,
+            self.in_type.fields,
             dtype=torch.float32 if narrow else torch.float64,
             device="cpu" if state is None else state.device,
         )

@@ -13,7 +13,8 @@ from .plan import LayerPlan
 from .windows import Window
 
 _SETTINGS = (
-    "str layer, str backend, int[] stride, int[] padding, int[] dilation, bool channels_last"
+    "str layer, str backend, int[] stride, int[] padding, int[] dilation, int[] box, "
+    "bool channels_last"
 )
 
 
@@ -71,19 +72,22 @@ class Operators:
         library.register_autograd(backward, self._second_order, setup_context=_save_backward)
 
     def _convolution(self, settings: Sequence[Any]) -> Convolution:
-        layer, _, stride, padding, dilation, channels_last = settings
+        layer, _, *sizes, channels_last = settings
         plan = self._plans[layer]
-        window = Window(plan.stencil, tuple(stride), tuple(padding), tuple(dilation))
-        return Convolution(plan, window, channels_last)
+        return Convolution(plan, Window(plan.stencil, *map(tuple, sizes)), channels_last)
 
     def _forward(self, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
-        return self.backend(settings[1]).forward(self._convolution(settings), x, weight, bias)
+        backend, conv = settings[1], self._convolution(settings)
+        _check(conv, backend, x, weight, bias)
+        return self.backend(backend).forward(conv, x, weight, bias)
 
     def _backward(
         self, gradient: Tensor, x: Tensor, weight: Tensor, needs: list[bool], *settings: Any
     ) -> tuple[Tensor, ...]:
-        backend, conv = self.backend(settings[1]), self._convolution(settings)
-        return _filled(backend.backward(conv, gradient, x, weight, (needs[0], needs[1])), x)
+        backend, conv = settings[1], self._convolution(settings)
+        _check(conv, backend, x, weight, None)
+        wanted = needs[0], needs[1]
+        return _filled(self.backend(backend).backward(conv, gradient, x, weight, wanted), x)
 
     def _fake_forward(self, x: Tensor, weight: Tensor, _: Tensor | None, *settings: Any) -> Tensor:
         return self._convolution(settings).empty_output(x, weight)
@@ -120,6 +124,30 @@ class Operators:
         wanted = [needs[1] and has_weight, needs[2] and has_x]
         crossed = self._pull_back(gradient, d_x, d_weight, wanted, settings)
         return through, *crossed, None, *[None] * len(settings)
+
+
+def _check(conv: Convolution, backend: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
+    """Guard kernels that trust their operands. An exported graph has no module to do it."""
+    program, (targets, sources, dimension) = conv.plan.forward, weight.shape
+    if backend == "numba":
+        suits = x.is_cpu and x.dtype == weight.dtype in (torch.float32, torch.float64)
+    else:
+        suits = weight.dtype == torch.float32 and x.itemsize <= 4 and max(conv.window.box) == 1
+    channels = sources * program.source_dimension
+    suits &= x.dim() == 4 and x.shape[1] == channels and x.device == weight.device
+    suits &= dimension == conv.plan.dimension
+    if bias is not None:
+        suits &= bias.shape == (targets * program.target_dimension,)
+        suits &= (bias.dtype, bias.device) == (weight.dtype, weight.device)
+    if not suits:
+        found = [
+            f"{list(t.shape)} {t.dtype} on {t.device}" for t in (x, weight, bias) if t is not None
+        ]
+        raise ValueError(
+            f"{conv.plan.name} expects the dtype and device that it was traced with for {backend}, "
+            f"{channels} channels and {conv.plan.dimension} weights for each pair of fields. "
+            f"Its operands are {'; '.join(found)}."
+        )
 
 
 def _filled(gradients: Gradients, like: Tensor) -> tuple[Tensor, ...]:

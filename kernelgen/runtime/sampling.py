@@ -1,8 +1,7 @@
 """Padding and strides that keep the symmetry.
 
 A stride takes ceil(size / stride) samples centred on each axis, and averages two pixels where a
-sample falls between them. The average commutes with the convolution, so it is taken first, and
-what remains is an ordinary strided convolution.
+sample falls between them. The average commutes with the convolution, so each tap can take it.
 """
 
 import operator
@@ -12,10 +11,13 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
+from .layouts import in_layout
 from .plan import Feature
 from .windows import Sizes, Window
 
 PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+
+_CHANNELS_TO_VECTORISE = 8
 
 Setting = int | Sequence[int]
 
@@ -57,15 +59,19 @@ def symmetric_window(
         padding = 0
     elif isinstance(padding, str):
         raise ValueError(f"padding must be 'same', 'valid' or a number, got {padding!r}")
-    return Window(
-        stencil, per_axis("stride", stride, 1), per_axis("padding", padding, 0), dilations
-    )
+    strides, paddings = per_axis("stride", stride, 1), per_axis("padding", padding, 0)
+    return Window(stencil, strides, paddings, dilations, box=(1,) * len(stencil))
 
 
-def centred(x: Tensor, window: Window, mode: str, user: str) -> tuple[Tensor, Sizes]:
-    """Return the input and zero padding for which an ordinary convolution samples centred."""
+def is_ordinary(window: Window) -> bool:
+    """Tell whether every image is large enough, and no sample of it is skipped."""
+    return max(window.stride) == 1 and min(window.output_size((1,) * len(window.stride))) >= 1
+
+
+def centred(x: Tensor, window: Window, mode: str, user: str) -> tuple[Tensor, Window]:
+    """Return the input and the window that take this input's samples centred."""
     slacks = []
-    for size, extent, stride, padding, dilation in zip(x.shape[2:], *window, strict=True):
+    for size, extent, stride, padding, dilation, _ in zip(x.shape[2:], *window, strict=True):
         least = max(dilation * (extent - 1) + 1 - 2 * padding, 1)
         if mode in ("reflect", "circular"):
             least = max(least, padding + (mode == "reflect"))
@@ -79,26 +85,36 @@ def centred(x: Tensor, window: Window, mode: str, user: str) -> tuple[Tensor, Si
                 f"{user} with circular padding needs sizes that are multiples of its stride "
                 f"{stride}, got {list(x.shape[2:])}. Resize the input, or use another padding_mode."
             )
-        slacks.append((size + 2 * padding - dilation * (extent - 1) - 1) % stride)
+        # index() makes a compiled graph specialise on the remainder, and not on the size.
+        slacks.append(operator.index((size + 2 * padding - dilation * (extent - 1) - 1) % stride))
 
     paddings = window.padding
     if mode != "zeros" and any(paddings):
         x = F.pad(x, [side for padding in reversed(paddings) for side in (padding, padding)], mode)
         paddings = (0,) * len(paddings)
-    return _take_up_slack(x, paddings, slacks) if any(slacks) else (x, paddings)
 
-
-def _take_up_slack(x: Tensor, paddings: Sizes, slacks: list[int]) -> tuple[Tensor, Sizes]:
-    """Split the pixels past the last sample between both ends. An odd one is averaged away."""
-    boxes, box_paddings, rest = [], [], []
+    # Split the pixels past the last sample between both ends. An odd one widens the box.
+    rest, boxes = [], []
     for axis, (padding, slack) in enumerate(zip(paddings, slacks, strict=True), start=2):
-        trim, odd = int(slack // 2), int(slack % 2)
+        trim = slack // 2
         if trim > padding:
             x = x.narrow(axis, trim - padding, x.shape[axis] - 2 * (trim - padding))
-        padding = max(padding - trim, 0)
-        boxes.append(1 + odd)
-        box_paddings.append(min(odd, padding))
-        rest.append(padding - box_paddings[-1])
-    if max(boxes) > 1:
-        x = F.avg_pool2d(x, boxes, stride=1, padding=box_paddings)
-    return x, tuple(rest)
+        rest.append(max(padding - trim, 0))
+        boxes.append(1 + slack % 2)
+    return x, Window(window.stencil, window.stride, tuple(rest), window.dilation, tuple(boxes))
+
+
+def averaged(x: Tensor, window: Window) -> tuple[Tensor, Window]:
+    """Take the box's average in a pass of its own, which leaves an ordinary convolution."""
+    stencil, stride, padding, dilation, box = window
+    if max(box) == 1:
+        return x, window
+    ones = (1,) * len(box)
+    if max(stencil) == 1 and max(padding) == 0:
+        return F.avg_pool2d(x, box, stride), Window(stencil, ones, padding, dilation, ones)
+    # Channels first, the CPU's pooling takes several times as long as the convolution.
+    if x.is_cpu and x.shape[1] >= _CHANNELS_TO_VECTORISE:
+        x = in_layout(x, channels_last=True)
+    inner = [min(size - 1, pixels) for size, pixels in zip(box, padding, strict=True)]
+    outer = tuple([pixels - used for pixels, used in zip(padding, inner, strict=True)])
+    return F.avg_pool2d(x, box, ones, inner), Window(stencil, stride, outer, dilation, ones)

@@ -1,6 +1,7 @@
 """How speed and error are measured, for `bench`, `verify` and the benchmarks alike."""
 
 import platform
+import random
 import statistics
 import sys
 import time
@@ -52,11 +53,13 @@ def race(steps: Mapping[Key, Step], device: torch.device, seconds: float = 1.0) 
     for key, step in steps.items():
         timed(step, 2)
         calls[key] = max(1, round(_TURN_SECONDS / timed(step, 1)))
-    rounds: list[list[float]] = []
-    deadline = time.perf_counter() + seconds
-    while len(rounds) < _LEAST_ROUNDS or time.perf_counter() < deadline:
-        rounds.append([timed(step, calls[key]) for key, step in steps.items()])
-    return dict(zip(steps, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    times: dict[Key, list[float]] = {key: [] for key in steps}
+    order, deadline = random.Random(0), time.perf_counter() + seconds
+    while min(map(len, times.values())) < _LEAST_ROUNDS or time.perf_counter() < deadline:
+        # A step inherits its predecessor's caches and heap, so no order may be favoured.
+        for key in order.sample(list(steps), len(steps)):
+            times[key].append(timed(steps[key], calls[key]))
+    return {key: statistics.median(values) for key, values in times.items()}
 
 
 def relative_error(found: Tensor, exact: Tensor) -> float:

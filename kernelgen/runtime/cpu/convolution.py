@@ -32,7 +32,7 @@ def convolve(calls: Pointer, setups: Pointer, scratch: Pointer, worker: int) -> 
         for row in range(count):
             taps, slot = find_taps(setup, job.source, scratch, (sample, line, place), slot)
             patch = at(scratch, setup.patch.place + row * setup.patch.pitch)
-            _mix(setup.patch_mix, address_of(taps), patch, setup.source.fields)
+            _mix(setup.patch_mix, address_of(taps), patch)
             place += 1
             if place == setup.gather.line_length:
                 line, place = line + 1, 0
@@ -46,10 +46,10 @@ def convolve(calls: Pointer, setups: Pointer, scratch: Pointer, worker: int) -> 
 
 
 @inlined
-def _mix(mix: Table, rows: int, out: Pointer, fields: int) -> None:
+def _mix(mix: Table, rows: int, out: Pointer) -> None:
     for index in range(mix.length):
-        function, table, uses = records(mix.address, 3)[index]
-        call(function, (rows, table, uses, out, fields))
+        function, table, length = records(mix.address, 3)[index]
+        call(function, (rows, table, length, out))
 
 
 @inlined
@@ -60,7 +60,7 @@ def _mix_tile(
     for row in range(count):
         integers(address_of(taps))[0] = address_of(at(scratch, source.place + row * source.pitch))
         out = at(scratch, target.place + row * target.pitch)
-        _mix(mix, address_of(taps), out, setup.target.fields)
+        _mix(mix, address_of(taps), out)
 
 
 @inlined
@@ -80,7 +80,7 @@ def _write_result(job: Call, setup: Setup, scratch: Pointer, start: int, count: 
     if job.bias:
         for row in range(count):
             out = at(scratch, staged.place + row * staged.pitch)
-            for channel in range(0, staged.pitch, lanes(scratch)):
+            for channel in range(0, setup.target.dimension * setup.target.width, lanes(scratch)):
                 store(out, channel, load(out, channel) + load(scratch, setup.bias + channel))
     move_rows(job.result, setup.target, start, count, at(scratch, staged.place), False)
 

@@ -1,7 +1,6 @@
-"""Compile kernels to C functions, cached on disk, and run them on several threads."""
+"""Compile kernels to C functions, cached on disk, and call them by address."""
 
 import hashlib
-import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -15,7 +14,7 @@ from numba.extending import register_jitable
 
 from .jobs import Call, Setup
 from .machine import TILE_ROWS, VECTOR_BYTES
-from .simd import Vector, call
+from .simd import Vector
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -57,62 +56,30 @@ def _tagged(function: Callable[..., Any], *variant: object) -> Callable[..., Any
 
 
 @cache
-def _compile(function: Callable[..., None], *arguments: Any) -> Any:
-    return numba.cfunc(types.void(*arguments), cache=True, **_OPTIONS)(
-        _tagged(function, *arguments)
-    )
+def _compile(function: Callable[..., None], arguments: tuple[Any, ...]) -> Any:
+    compiler = numba.cfunc(types.void(*arguments), cache=True, **_OPTIONS)
+    return compiler(_tagged(function, *arguments))
+
+
+def compiled(function: Callable[..., None], *arguments: Any) -> int:
+    """Return the address of a function compiled for these numba types."""
+    return int(_compile(function, arguments).address)
 
 
 def butterfly_address(function: Callable[..., None], dtype: torch.dtype, lanes: int) -> int:
-    """Compile a generated `function(rows, table, uses, out, fields)` for registers of one width."""
-    table = types.CPointer(types.int64)
-    out = types.CPointer(Vector(SCALARS[dtype], lanes))
-    return int(_compile(function, table, types.int64, types.int64, out, types.int64).address)
+    """Compile a generated `function(rows, table, length, out)` for registers of one width."""
+    table, out = types.CPointer(types.int64), types.CPointer(Vector(SCALARS[dtype], lanes))
+    return compiled(function, table, types.int64, types.int64, out)
 
 
 @cache
 def worker_address(function: Callable[..., None], dtype: torch.dtype) -> int:
     """Compile `function(calls, setups, scratch, worker)`."""
     pointers = map(types.CPointer, (_record(Call), _record(Setup), SCALARS[dtype]))
-    return int(_compile(function, *pointers, types.int64).address)
+    return compiled(function, *pointers, types.int64)
 
 
 def _record(kind: Any) -> Any:
     if kind is int:
         return types.int64
     return types.BaseTuple.from_types([*map(_record, get_type_hints(kind).values())], kind)
-
-
-def _launch(function: int, job: int, setup: int, scratch: int, pitch: int, workers: int) -> None:
-    for worker in numba.prange(workers):
-        call(function, (job, setup, scratch + worker * pitch, worker))
-
-
-@cache
-def _launcher(parallel: bool) -> Callable[..., None]:
-    # Starting numba's pool resets the OpenMP thread count, which torch shares.
-    threads = torch.get_num_threads()
-    compiler = numba.njit((types.int64,) * 6, parallel=parallel, nogil=True, cache=True)
-    launcher = compiler(_tagged(_launch, parallel))
-    if torch.get_num_threads() != threads:
-        torch.set_num_threads(threads)
-    return cast(Callable[..., None], launcher)
-
-
-# numba's fallback thread pool aborts the process if two threads enter it at once.
-_POOL = threading.Lock()
-
-
-def run_workers(function: int, job: int, setup: int, scratch: int, pitch: int, count: int) -> None:
-    """Run a compiled worker `count` times, each with its own `pitch` bytes of scratch."""
-    if count == 1:
-        _launcher(False)(function, job, setup, scratch, pitch, count)
-        return
-    with _POOL:
-        launcher = _launcher(True)
-        threads = numba.get_num_threads()
-        numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
-        try:
-            launcher(function, job, setup, scratch, pitch, count)
-        finally:
-            numba.set_num_threads(threads)

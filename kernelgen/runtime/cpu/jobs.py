@@ -53,12 +53,14 @@ class Tile(NamedTuple):
 
 
 class Gather(NamedTuple):
-    """The addresses of a `Neighbours` table."""
+    """A `Neighbours` table, and rows for the taps that sum several reads."""
 
     lines: int
     places: int
     line_length: int
-    taps: int
+    columns: int
+    reads: int
+    sums: int
 
 
 class Terms(NamedTuple):
@@ -72,7 +74,7 @@ class Terms(NamedTuple):
 class Setup(NamedTuple):
     """All that stays the same from call to call.
 
-    A mix's records are (function, table, uses). A product's are (place in the patch, place in the
+    A mix's records are (function, table, length). A product's are (place in the patch, place in the
     spectrum, place in the blocks, depth, vectors). An entry's are (place, step to the next field).
     """
 

@@ -9,12 +9,14 @@ from torch import Tensor
 from ..contraction import Contraction
 from ..layouts import node_strides
 from .convolution import convolve
-from .jit import run_workers, worker_address
+from .jit import worker_address
 from .jobs import Call, Image, Weights
-from .memory import Mixes, flatten, memory
+from .memory import Mixes, memory
+from .threads import run_workers
 from .weights import collect, spread
 
 _NODES_PER_WORKER = 16
+_SCALARS = Call._fields.index("source")  # the rest of a call is tuples
 
 
 def contract(kernels: Mapping[str, Mixes], work: Contraction) -> None:
@@ -42,7 +44,7 @@ def contract(kernels: Mapping[str, Mixes], work: Contraction) -> None:
         weight=_weights(work.weight),
         weight_gradient=_weights(work.weight_gradient),
     )
-    packed = array("q", flatten(call))
+    packed = array("q", sum(call[_SCALARS:], call[:_SCALARS]))
 
     def run(worker: Callable[..., None]) -> None:
         function = worker_address(worker, dtype)

@@ -18,9 +18,9 @@ from .machine import TILE_ROWS, VECTOR_BYTES, round_up
 _LINE = 16
 """Everything starts on a multiple of this many scalars: a cache line, and a whole register."""
 
-_PATCH_BYTES = 384 * 1024
+_PATCH_BYTES = 256 * 1024
 _RING_BYTES = 16 * 1024 * 1024
-_TILE_NODES = range(16, 65, 16)
+_TILE_NODES = (16, 32, 48)
 
 Function = Callable[..., None]
 
@@ -34,11 +34,11 @@ class Mixes:
     analysis: Sequence[Function]
 
 
-def flatten(job: tuple[Any, ...]) -> Iterator[int]:
+def _flatten(job: tuple[Any, ...]) -> Iterator[int]:
     """Yield the integers of nested tuples, in the order in which compiled code stores them."""
     for item in job:
         if isinstance(item, tuple):
-            yield from flatten(item)
+            yield from _flatten(item)
         else:
             yield item
 
@@ -104,7 +104,12 @@ class Memory:
             source=source,
             target=target,
             gather=Gather(
-                self._keep(table.lines), self._keep(table.places), len(table.places), program.taps
+                lines=self._keep(table.lines),
+                places=self._keep(table.places),
+                line_length=len(table.places),
+                columns=program.taps * table.reads,
+                reads=table.reads,
+                sums=self._reserve(program.taps * source.pitch if table.reads > 1 else 0),
             ),
             ring=self._ring(table, source),
             tile_nodes=tile_nodes,
@@ -117,15 +122,15 @@ class Memory:
             products=products,
             entries=entries,
             weights=coefficients.shape[1],
-            weights_to_entries=self._terms(coefficients, weight_pitch),
-            entries_to_weights=self._terms(coefficients.transposed(), weight_pitch),
+            weights_to_entries=self._terms(coefficients, weight_pitch, table.scale),
+            entries_to_weights=self._terms(coefficients.transposed(), weight_pitch, table.scale),
             weight_rows=self._tile(coefficients.shape[1], weight_pitch),
             entry_rows=self._tile(coefficients.shape[0], weight_pitch),
             bias=self._reserve(target.pitch),
             block_gradient=self._reserve(self.block_size + _LINE),
             scratch=self._size,
         )
-        self.address = self._keep([*flatten(self.setup)])
+        self.address = self._keep([*_flatten(self.setup)])
 
     def _keep(self, values: ArrayLike, dtype: Any = np.int64) -> int:
         self._arrays.append(np.ascontiguousarray(values, dtype))
@@ -151,11 +156,12 @@ class Memory:
         return Rows(nodes, dimension, fields, width, _odd_lines(dimension * width))
 
     def _ring(self, table: Neighbours, source: Rows) -> Ring:
+        columns = table.places.shape[1]
         everything = -(-table.sources // CHUNK)
         affordable = _RING_BYTES // (CHUNK * source.pitch * self._dtype.itemsize)
         # The ring must hold one target's sources, and should hold all that lie between them.
-        chunks = min(everything, table.span // CHUNK + 3, max(affordable, self._program.taps))
-        integers = self._program.taps + chunks + everything
+        chunks = min(everything, table.span // CHUNK + 3, max(affordable, columns))
+        integers = columns + chunks + everything
         return Ring(
             place=self._reserve(chunks * CHUNK * source.pitch),
             chunks=chunks,
@@ -191,22 +197,29 @@ class Memory:
         segments: _Segments,
         to_slots: bool,
     ) -> Table:
-        """Give each use of a butterfly the record (input taps, input places, output places)."""
+        """Record (input taps, input places, output places) for each use and register of fields.
+
+        Registers come last first, so that what spills past the end of a slot is overwritten.
+        """
+        lanes = self._mix_lanes(rows.fields)
+        fields = np.arange(0, rows.fields, lanes)[::-1, None]
         records = []
         for function, butterfly in zip(functions, butterflies, strict=True):
-            taps, components = np.divmod(butterfly.uses, rows.dimension)
-            slots = segments.places(butterfly.slots, len(butterfly.uses))
-            members = components * rows.width
-            parts = (taps, members, slots) if to_slots else (np.zeros_like(slots), slots, members)
-            address = butterfly_address(function, self._dtype, self._mix_lanes(rows.fields))
-            records.append((address, self._keep(np.hstack(parts)), len(butterfly.uses)))
+            taps, components = np.divmod(np.array(butterfly.uses)[:, None], rows.dimension)
+            slots = segments.places(butterfly.slots, len(butterfly.uses))[:, None] + fields
+            members = components * rows.width + fields
+            reads, writes = (members, slots) if to_slots else (slots, members)
+            taps = np.broadcast_to(taps if to_slots else 0, reads.shape)
+            table = self._keep(np.concatenate([taps, reads, writes], axis=2))
+            address = butterfly_address(function, self._dtype, lanes)
+            records.append((address, table, len(butterfly.uses) * len(fields)))
         return self._table(records)
 
-    def _terms(self, matrix: Sparse, pitch: int) -> Terms:
+    def _terms(self, matrix: Sparse, pitch: int, scale: float) -> Terms:
         return Terms(
             starts=self._keep(np.searchsorted(matrix.rows, np.arange(matrix.shape[0] + 1))),
             offsets=self._keep(np.array(matrix.columns) * pitch),
-            values=self._keep(matrix.values, f"f{self._dtype.itemsize}"),
+            values=self._keep(np.array(matrix.values) * scale, f"f{self._dtype.itemsize}"),
         )
 
 

@@ -199,6 +199,16 @@ def call(_: Any, address: Any, arguments: Any) -> Any:
     return types.void(types.int64, arguments), generate
 
 
+@intrinsic
+def next_number(_: Any, counter: Any) -> Any:
+    """Return the integer at a pointer and add one to it, atomically."""
+
+    def generate(_: Any, builder: ir.IRBuilder, __: Any, values: Any) -> ir.Value:
+        return builder.atomic_rmw("add", values[0], INDEX(1), "monotonic")
+
+    return types.int64(counter), generate
+
+
 def _define_arithmetic(operation: Callable[..., Any], opcode: str) -> None:
     @intrinsic
     def lanewise(_: Any, left: Any, right: Any) -> Any:

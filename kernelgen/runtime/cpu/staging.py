@@ -2,7 +2,7 @@
 
 from .jit import inlined, subroutine
 from .jobs import CHUNK, Image, Rows, Setup
-from .simd import Pointer, address_of, at, floats, integers
+from .simd import Pointer, address_of, at, floats, integers, lanes, load, store
 from .transposes import transpose
 
 
@@ -40,7 +40,7 @@ def move_rows(
 def _ring_state(setup: Setup, scratch: Pointer) -> tuple[Pointer, Pointer, Pointer]:
     """Return the address of each tap's row, the chunk in each slot, and each chunk's place."""
     taps = address_of(at(scratch, setup.ring.bookkeeping))
-    owners = taps + 8 * setup.gather.taps
+    owners = taps + 8 * setup.gather.columns
     return integers(taps), integers(owners), integers(owners + 8 * setup.ring.chunks)
 
 
@@ -64,10 +64,10 @@ def find_taps(
     sample, line, place = target
     gather, ring, rows = setup.gather, setup.ring, setup.source
     addresses, owners, places = _ring_state(setup, scratch)
-    lines = integers(gather.lines + 8 * line * gather.taps)
-    shifts = integers(gather.places + 8 * place * gather.taps)
+    lines = integers(gather.lines + 8 * line * gather.columns)
+    shifts = integers(gather.places + 8 * place * gather.columns)
     tap = 0
-    while tap < gather.taps:
+    while tap < gather.columns:
         node = lines[tap] + shifts[tap]
         row = ring.zero_row
         if node >= 0:
@@ -86,4 +86,21 @@ def find_taps(
             row = places[chunk] + node % CHUNK * rows.pitch
         addresses[tap] = address_of(at(scratch, row))
         tap += 1
+    if gather.reads > 1:
+        _sum_reads(setup, scratch, addresses)
     return addresses, slot
+
+
+@inlined
+def _sum_reads(setup: Setup, scratch: Pointer, addresses: Pointer) -> None:
+    """Replace each tap's several rows by one that holds their sum."""
+    gather, rows = setup.gather, setup.source
+    for tap in range(gather.columns // gather.reads):
+        total = at(scratch, gather.sums + tap * rows.pitch)
+        partial = floats(addresses[tap * gather.reads], scratch)
+        for read in range(1, gather.reads):
+            row = floats(addresses[tap * gather.reads + read], scratch)
+            for channel in range(0, rows.dimension * rows.width, lanes(scratch)):
+                store(total, channel, load(partial, channel) + load(row, channel))
+            partial = total
+        addresses[tap] = address_of(total)

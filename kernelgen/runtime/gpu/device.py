@@ -1,13 +1,18 @@
 """Triton functions that generated kernels call. Addresses are int64 throughout."""
 
+from typing import TypeAlias
+
 import triton
 import triton.language as tl
 
-Tile = tl.tensor
+# Triton reads annotations: `int` would fix an argument to 32 bits, and `tuple` it does not know.
+Tile: TypeAlias = tl.tensor
+Scalar: TypeAlias = tl.tensor
+Bundle: TypeAlias = tl.tuple
 
 
 @triton.jit
-def locate(node: Tile, nodes: int, line_count: int, line_length: int) -> tuple[Tile, ...]:
+def locate(node: Tile, nodes: Scalar, line_count: Scalar, line_length: Scalar) -> Bundle:
     """Split node numbers into (sample, line, place), and say which exist."""
     live = node < nodes
     node = tl.where(live, node, 0)
@@ -16,7 +21,7 @@ def locate(node: Tile, nodes: int, line_count: int, line_length: int) -> tuple[T
 
 
 @triton.jit
-def gather(source: tuple[Tile, ...], target: tuple[Tile, ...], member: int, fields: Tile) -> Tile:
+def gather(source: Bundle, target: Bundle, member: Scalar, fields: Tile) -> Tile:
     """Load [nodes, fields] of one member of each target's patch, as float32."""
     rows, lines, places, line_count, line_length, sample_rows, width = source
     sample, line, place, live = target
@@ -44,11 +49,11 @@ def operand(x: Tile, like: Tile, SHRINK: tl.constexpr, PRECISION: tl.constexpr) 
 def field_offsets(
     node: Tile,
     fields: Tile,
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
-    components: tuple[int, ...],
+    shape: Bundle,
+    strides: Bundle,
+    components: Bundle,
     PADDED: tl.constexpr,
-) -> tuple[Tile, ...]:
+) -> Bundle:
     """Address [nodes, fields, components] of one summand in the public channel order.
 
     Returns the offsets, their mask, the channels and their mask.

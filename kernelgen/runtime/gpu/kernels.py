@@ -3,18 +3,18 @@
 import triton
 import triton.language as tl
 
-from .device import Tile, field_offsets, operand
+from .device import Scalar, Tile, field_offsets, operand
 
 
 @triton.jit
 def stage(
     image: Tile,
     rows: Tile,
-    nodes: int,
-    sample_nodes: int,
-    sample_stride: int,
-    channel_stride: int,
-    node_stride: int,
+    nodes: Scalar,
+    sample_nodes: Scalar,
+    sample_stride: Scalar,
+    channel_stride: Scalar,
+    node_stride: Scalar,
     FIELDS: tl.constexpr,
     WIDTH: tl.constexpr,
     DIMENSION: tl.constexpr,
@@ -49,18 +49,18 @@ def combine(
     out: Tile,
     columns: Tile,
     values: Tile,
-    source_entry: int,
-    source_height: int,
-    source_width: int,
-    out_entry: int,
-    out_height: int,
-    out_width: int,
-    filled_height: int,
-    filled_width: int,
-    height: int,
-    width: int,
-    entries: int,
-    terms: int,
+    source_entry: Scalar,
+    source_height: Scalar,
+    source_width: Scalar,
+    out_entry: Scalar,
+    out_height: Scalar,
+    out_width: Scalar,
+    filled_height: Scalar,
+    filled_width: Scalar,
+    height: Scalar,
+    width: Scalar,
+    entries: Scalar,
+    terms: Scalar,
     PRECISION: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:

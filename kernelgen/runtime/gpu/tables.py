@@ -39,6 +39,8 @@ class Constants(NamedTuple):
 def members(program: Program, route: Route, device: torch.device) -> Members:
     """Look up the tap of every member, so that a kernel needs one level of indirection less."""
     table, dimension = neighbours(route), program.source_dimension
+    if table.sources * dimension >= -ABSENT:
+        raise ValueError(f"Triton expects under 2^30 values in a sample's field, got {route.size}")
     numbers = np.concatenate([np.ravel(butterfly.uses) for butterfly in program.patch])
     taps, components = np.divmod(numbers, dimension)
     lines, places = (

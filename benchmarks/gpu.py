@@ -1,0 +1,72 @@
+"""Run every GPU check and benchmark from a checkout, within a time limit, and write JSON."""
+
+import argparse
+import importlib.util
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from kernelgen.trials.measuring import hardware
+
+from .layers import Results, Row, against_conv2d, against_expansion
+
+TARGETS = {256: 2.0, 512: 2.0, 128: 1.3, 64: 1.0}
+_CHECKS = ["tests/test_triton.py", "tests/test_gpu.py"]
+
+
+def checks(seconds: float) -> Iterator[Row]:
+    """Run the tests that use the GPU. Most of their time goes on compiling, so use every core."""
+    command = [sys.executable, "-m", "pytest", "-q", *_CHECKS]
+    if importlib.util.find_spec("xdist"):
+        command.append(f"--numprocesses={min(os.cpu_count() or 1, 12)}")
+    try:
+        outcome = f"exit {subprocess.call(command, timeout=seconds)}"
+    except subprocess.TimeoutExpired:
+        outcome = "out of time"
+    yield {"tests": " ".join(_CHECKS), "outcome": outcome, "met": outcome == "exit 0"}
+
+
+def main() -> None:
+    """Check first, then time the cases in order of importance until the time is up."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", type=Path, default=Path("benchmarks/gpu.json"))
+    parser.add_argument("--seconds", type=float, default=420, help="start nothing after this")
+    parser.add_argument("--no-checks", action="store_true")
+    parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--device", type=torch.device, default="cuda", help="'cpu' is a dry run")
+    options = parser.parse_args()
+    if options.device.type == "cuda" and not torch.cuda.is_available():
+        parser.error("torch sees no GPU. For the CPU, run: python -m benchmarks.cpu")
+    deadline = time.monotonic() + options.seconds
+    torch.backends.cudnn.benchmark = True
+    results = Results(options.json, hardware(options.device))
+    if not options.no_checks:
+        results.add("Checks", checks(options.seconds / 2))
+
+    half = torch.empty(0, device=options.device, dtype=torch.bfloat16)
+    shapes = [(options.batch, 32)]
+    for title, rows in [
+        ("bfloat16 against conv2d", against_conv2d(TARGETS, shapes, half)),
+        ("TF32 against conv2d", against_conv2d(TARGETS, shapes, half.float())),
+        ("bfloat16 against expanding the filter", against_expansion(20, 0, half)),
+    ]:
+        results.add(title, until(deadline, rows))
+    sys.exit(not results.all_met)
+
+
+def until(deadline: float, rows: Iterator[Row]) -> Iterator[Row]:
+    """Start no new row after the deadline, and say so."""
+    while time.monotonic() < deadline:
+        if (row := next(rows, None)) is None:
+            return
+        yield row
+    yield {"input": "out of time", "met": False}
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Compile all that a layer launches for a GPU that need not be present, and print what came out.
+
+A stand-in driver answers Triton's questions, so its own JIT specialises and compiles as usual.
+Run with TRITON_INTERPRET unset:
+
+    python -m tests.offline_compiler TARGET '[[kind, fields, dtype, channels_last], ...]'
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from types import SimpleNamespace
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.runtime import driver
+
+from .helpers import image, make_layer, runtime_of
+
+TARGETS = {  # with the shared memory that a block may use
+    "sm_80": (GPUTarget("cuda", 80, 32), 166912),
+    "sm_90": (GPUTarget("cuda", 90, 32), 232448),
+    "gfx942": (GPUTarget("hip", "gfx942", 64), 65536),
+}
+
+
+class RecordingDriver:
+    def __init__(self, name):
+        self.name, self.launches = name, []
+        self.target, shared = TARGETS[name]
+        self.utils = SimpleNamespace(
+            get_device_properties=lambda device: {"max_shared_mem": shared},
+            # The launcher is later handed the "function", so make that the binary.
+            load_binary=lambda name, binary, shared, device: (name, binary, 0, 0, 1024),
+            unload_module=lambda module: None,
+        )
+
+    def get_current_device(self):
+        return self.name
+
+    def get_current_stream(self, device):
+        return 0
+
+    def get_current_target(self):
+        return self.target
+
+    def launcher_cls(self, source, metadata):
+        return lambda x, y, z, stream, binary, *_: self.launches.append((source, metadata, binary))
+
+
+def _nvidia(binary):
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(binary)
+        file.flush()
+        tools = triton.knobs.nvidia
+        usage = subprocess.check_output([tools.cuobjdump.path, "-res-usage", file.name], text=True)
+        code = subprocess.check_output([tools.nvdisasm.path, "-c", file.name], text=True)
+    figures = {name: int(value) for name, value in re.findall(r"(\w+):(\d+)", usage)}
+    return figures["REG"], figures["STACK"] + figures["LOCAL"], code
+
+
+def _amd(metadata):
+    cache = triton.runtime.cache.get_cache_manager(metadata.hash)
+    with open(cache.get_file(f"{metadata.name}.amdgcn")) as file:
+        code = file.read()
+    figures = {name: int(value) for name, value in re.findall(r"\.(\w+):\s+(\d+)", code)}
+    return figures["vgpr_count"], figures["private_segment_fixed_size"], code
+
+
+def describe(source, metadata, binary):
+    registers, spilled, code = (
+        _amd(metadata) if metadata.target.backend == "hip" else _nvidia(binary)
+    )
+    return {
+        "kernel": metadata.name,
+        "registers": registers,
+        "spilled": spilled,
+        "shared": metadata.shared,
+        "multiplies": "tl.dot(" in source.fn.src,
+        "matrix_instructions": sorted(set(re.findall(r"\b(HGMMA|HMMA|v_mfma)", code))),
+        "atomics": bool(re.search(r"\b(ATOMG|REDG?)\.|_atomic_", code)),
+    }
+
+
+def compile_layer(recorder, kind, fields, dtype, channels_last):
+    torch.backends.cudnn.conv.fp32_precision = "tf32" if dtype == "tf32" else "ieee"
+    layer = make_layer((*kind[:3], tuple(kind[3])), *fields)
+    dtype = getattr(torch, dtype.replace("tf32", "float32"))
+    x = image(layer, 2, (15, 13) if fields[0] % 16 else (16, 16), channels_last).to(dtype)
+    weight, runtime = layer.weight.detach(), runtime_of(layer)
+    conv = runtime("contraction").Convolution(layer.plan, layer._window, channels_last)
+    for number, tiling in enumerate(runtime("gpu.tilings").tilings(dtype)):
+        backend = layer.operators.backend("triton").backend(tiling)
+        y = backend.forward(conv, x, weight, layer.dense_bias())
+        for needs in ((True, True), (False, True)):
+            backend.backward(conv, y, x, weight, needs)
+        for launch in {launch[1].hash: launch for launch in recorder.launches}.values():
+            yield describe(*launch) | {"tiling": number}
+        recorder.launches.clear()
+
+
+if __name__ == "__main__":
+    recorder = RecordingDriver(sys.argv[1])
+    driver.set_active(recorder)
+    for case in json.loads(sys.argv[2]):
+        for kernel in compile_layer(recorder, *case):
+            print(json.dumps(kernel | {"case": case}), flush=True)

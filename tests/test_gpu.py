@@ -1,0 +1,46 @@
+"""What only a real GPU can show."""
+
+import pytest
+import torch
+
+from .helpers import CONV, HEAD, error, image, make_layer, oracle_errors
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("backend", ["auto", "triton"])
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_tuned_layers_match_the_oracle(backend, channels_last, dtype):
+    layer = make_layer(CONV, 32, 32, backend=backend, device="cuda", dtype=dtype)
+    x = image(layer, 4, (16, 16), channels_last)
+    assert oracle_errors(CONV, layer, x).max() < (1e-3 if dtype == torch.float32 else 1e-2)
+    assert backend == "triton" or "timed at" in layer.explain(x)
+
+
+def test_results_repeat_exactly():
+    layer = make_layer(CONV, 32, 32, backend="triton", device="cuda", dtype=torch.bfloat16)
+    x = image(layer, 16, (16, 16), True).requires_grad_()
+    first, second = (torch.autograd.grad(layer(x).sum(), [x, layer.weight]) for _ in range(2))
+    assert all(map(torch.equal, first, second))
+
+
+def test_cuda_graphs_and_compilation():
+    layer = make_layer(CONV, 32, 32, backend="triton", device="cuda", dtype=torch.bfloat16)
+    x = image(layer, 4, (16, 16), True)
+    with torch.no_grad():
+        expected, graph = layer(x), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            captured = layer(x)
+        graph.replay()
+        assert torch.equal(captured, expected)
+        assert torch.equal(torch.compile(layer, fullgraph=True)(x), expected)
+
+
+def test_a_tensor_past_two_to_the_31_elements():
+    if torch.cuda.mem_get_info()[0] < 24 * 2**30:
+        pytest.skip("needs 24 GiB")
+    layer = make_layer(HEAD, 16, 16, backend="triton", device="cuda", dtype=torch.bfloat16)
+    x = torch.randn(260, 128, 256, 256, device="cuda", dtype=torch.bfloat16)
+    with torch.no_grad():
+        assert error(layer(x)[-1:], layer(x[-1:])) < 1e-2

@@ -1,0 +1,129 @@
+import pytest
+import torch
+from torch import nn
+
+from generated.p4m import BatchNorm, Conv, GroupPool
+
+from . import oracle
+from .helpers import error, image, kinds, make_layer
+
+MIXED = kinds("D4")[5]
+
+
+def shifted_input(layer, channels_last=False):
+    x = image(layer, 4, (5, 3), channels_last)
+    return x * (1 + torch.rand(x.shape[1], 1, 1)).to(x) + torch.randn(x.shape[1], 1, 1).to(x)
+
+
+def scrambled(norm):
+    for parameter in norm.parameters():
+        nn.init.normal_(parameter)
+    return norm
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(
+    "options", [{}, {"momentum": None}, {"affine": False}, {"track_running_stats": False}], ids=str
+)
+def test_on_regular_fields_it_is_torchs_batch_norm(channels_last, options):
+    layer = Conv(3, 1).double()
+    ours = scrambled(BatchNorm(layer.in_type, **options).double())
+    theirs = nn.BatchNorm3d(3, **options).double()
+    for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+        other.data = mine.data.flatten()
+    for training in (True, True, False):
+        x = shifted_input(layer, channels_last).requires_grad_()
+        y = ours.train(training)(x)
+        expected = theirs.train(training)(x.unflatten(1, (3, 8))).flatten(1, 2)
+        gradient = torch.randn_like(y)
+        found = torch.autograd.grad(y, [x, *ours.parameters()], gradient)
+        wanted = torch.autograd.grad(expected, [x, *theirs.parameters()], gradient)
+        assert error(y, expected) < 1e-12
+        assert all(
+            error(a.flatten(), b.flatten()) < 1e-12 for a, b in zip(found, wanted, strict=True)
+        )
+
+
+@pytest.mark.parametrize(
+    "kind", [MIXED, kinds("D4")[3], kinds("D4")[6], kinds("D1_diagonal")[5]], ids=str
+)
+def test_any_feature_is_normalised_equivariantly(kind):
+    group, feature, *_ = kind
+    layer = make_layer(kind, 2, 1, dtype=torch.float64)
+    norm, x = BatchNorm(layer.in_type, eps=1e-14).double(), shifted_input(layer)
+    orbit = torch.stack(
+        [oracle.transform(group, feature, x[..., :3, :], g) for g in oracle.elements(group)]
+    )
+    y = norm(orbit.flatten(0, 1))
+    assert y.mean((0, 2, 3)).abs().max() < 1e-12
+    assert (y.square().mean((0, 2, 3)).view(2, -1).mean(1) - 1).abs().max() < 1e-12
+
+    scrambled(norm)
+    for training in (True, False):
+        for g in oracle.elements(group):
+            moved = norm.train(training)(oracle.transform(group, feature, x, g))
+            assert error(moved, oracle.transform(group, feature, norm(x), g)) < 1e-12
+
+
+def test_the_norms_first_and_second_derivatives():
+    layer = make_layer(MIXED, 1, 1, dtype=torch.float64)
+    norm = scrambled(BatchNorm(layer.in_type).double())
+    x = image(layer, 2, (1, 2)).requires_grad_()
+    assert torch.autograd.gradcheck(norm, x)
+    assert torch.autograd.gradgradcheck(norm, x)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_the_norm_keeps_half_precision_inputs_as_they_are(dtype):
+    layer = make_layer(MIXED, 2, 1)
+    norm, x = BatchNorm(layer.in_type), shifted_input(layer)
+    expected = norm(x)
+    for module in (norm, BatchNorm(layer.in_type, dtype=dtype)):
+        y = module(x.to(dtype).requires_grad_())
+        y.sum().backward()
+        assert y.dtype == dtype
+        assert error(y, expected) < 2 * torch.finfo(dtype).eps
+
+
+@pytest.mark.parametrize(
+    ("kind", "reduce"),
+    [(kinds("D4")[6], "max"), (kinds("C4")[0], "mean"), (kinds("C4")[4], "norm")],
+)
+def test_pooling_gives_trivial_fields(kind, reduce):
+    group, _, feature, _ = kind
+    pool = GroupPool(make_layer(kind, 1, 3).out_type, reduce)
+    x = torch.randn(2, pool.in_type.size, 4, 5, dtype=torch.float64)
+    sizes = [len(oracle.representation(group, f, oracle.TURN)) for f in feature.split(" + ")]
+    function = {"max": torch.amax, "mean": torch.mean, "norm": torch.linalg.vector_norm}[reduce]
+    y = pool(x)
+    assert (
+        error(y, torch.stack([function(part, dim=1) for part in x.split(sizes * 3, 1)], 1)) < 1e-12
+    )
+    assert pool.out_type.size == y.shape[1]
+    for g in oracle.elements(group):
+        assert (
+            error(pool(oracle.transform(group, feature, x, g)), pool.out_type.transform(y, g))
+            < 1e-12
+        )
+
+
+@pytest.mark.parametrize(
+    ("make", "exception", "message"),
+    [
+        (lambda: BatchNorm(64), TypeError, r"conv\.out_type, got 64"),
+        (lambda: GroupPool(64), TypeError, r"conv\.out_type, got 64"),
+        (lambda: GroupPool(make_layer(MIXED, 1, 1).in_type), ValueError, "reduce='norm'"),
+        (lambda: GroupPool(Conv(1, 1).in_type, "min"), ValueError, "'max', 'mean', 'norm'"),
+        (lambda: GroupPool(Conv(2, 1).in_type)(torch.ones(1, 8, 2, 2)), ValueError, "16 channels"),
+        (lambda: BatchNorm(Conv(2, 1).in_type)(torch.ones(2, 8, 2, 2)), ValueError, "16 channels"),
+        (lambda: BatchNorm(Conv(1, 1).in_type)(torch.ones(1, 8, 1, 1)), ValueError, "over 1 value"),
+        (
+            lambda: BatchNorm(Conv(1, 1).in_type)(torch.ones(2, 8, 1, 1).double()),
+            TypeError,
+            "float32",
+        ),
+    ],
+)
+def test_misuse_is_explained(make, exception, message):
+    with pytest.raises(exception, match=message):
+        make()

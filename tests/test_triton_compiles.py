@@ -1,0 +1,35 @@
+"""Triton's kernels compile for real GPUs, without spills and onto the tensor cores."""
+
+import json
+
+import pytest
+
+from .helpers import CONV, HEAD, LIFT, kinds, python
+
+pytest.importorskip("triton")
+
+CASES = {  # kind, fields, dtype, channels_last
+    "bfloat16": [(CONV, (64, 64), "bfloat16", True), (CONV, (35, 21), "bfloat16", False)],
+    "float16": [(CONV, (64, 64), "float16", False)],
+    "float32": [(CONV, (64, 64), "tf32", True), (CONV, (35, 21), "float32", False)],
+    "other_layers": [
+        (LIFT, (3, 20), "tf32", False),
+        (HEAD, (20, 10), "tf32", True),
+        (kinds("C4")[0], (32, 32), "float32", True),
+        (kinds("D4")[4], (9, 9), "float32", True),
+    ],
+}
+
+
+@pytest.mark.parametrize("cases", CASES)
+@pytest.mark.parametrize("target", ["sm_80", "sm_90", "gfx942"])
+def test_kernels_compile_well(target, cases):
+    arguments = "-m", "tests.offline_compiler", target, json.dumps(CASES[cases])
+    output = python(*arguments, TRITON_INTERPRET=None).stdout
+    kernels = [json.loads(line) for line in output.splitlines()]
+    assert sum(kernel["multiplies"] for kernel in kernels) >= 4 * len(CASES[cases])
+    assert [k for k in kernels if k["spilled"] or k["atomics"]] == []
+    assert [k for k in kernels if k["multiplies"] and not k["matrix_instructions"]] == []
+    assert [k for k in kernels if k["tiling"] == 0 and k["shared"] > 64 * 1024] == []
+    if target == "sm_90" and cases != "other_layers":
+        assert any("HGMMA" in kernel["matrix_instructions"] for kernel in kernels)
