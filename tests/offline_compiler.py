@@ -57,7 +57,9 @@ def _nvidia(binary):
         file.flush()
         tools = triton.knobs.nvidia
         usage = subprocess.check_output([tools.cuobjdump.path, "-res-usage", file.name], text=True)
-        code = subprocess.check_output([tools.nvdisasm.path, "-c", file.name], text=True)
+        code = subprocess.check_output(
+            [tools.nvdisasm.path, "-c", file.name], text=True, stderr=subprocess.DEVNULL
+        )
     figures = {name: int(value) for name, value in re.findall(r"(\w+):(\d+)", usage)}
     return figures["REG"], figures["STACK"] + figures["LOCAL"], code
 

@@ -10,7 +10,7 @@ pytest.importorskip("triton")
 
 CASES = {  # kind, fields, dtype, channels_last
     "bfloat16": [(CONV, (64, 64), "bfloat16", True), (CONV, (35, 21), "bfloat16", False)],
-    "float16": [(CONV, (64, 64), "float16", False)],
+    "float16": [(CONV, (64, 64), "float16", False), (CONV, (21, 35), "float16", True)],
     "float32": [(CONV, (64, 64), "tf32", True), (CONV, (35, 21), "float32", False)],
     "other_layers": [
         (LIFT, (3, 20), "tf32", False),

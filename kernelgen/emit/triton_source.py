@@ -14,7 +14,7 @@ class _Entry:
     """A block's entry, and the (patch slot, target slot) pairs that it joins: one for each copy."""
 
     irrep: str
-    number: str
+    offset: str
     pairs: list[tuple[int, int]]
 
 
@@ -27,7 +27,7 @@ class _Loop:
     function: str
     uses: int
     members: int
-    first_member: str
+    first_member: int
     slots: int
     patch_slots: list[int]
     target_slots: list[int]
@@ -46,9 +46,10 @@ class _Piece:
     synthesis: str | None
     slots: int
     components: int
-    padded: int
+    shape: str
+    repeats: bool
     first: str
-    joined: str
+    members: int
     loops: list[_Loop | None]
 
 
@@ -65,8 +66,7 @@ def triton_source(programs: Sequence[Program], digest: str) -> str:
 
 def _piece(program: Program, target: Butterfly, names: Names, library: Library) -> _Piece:
     components = len(target.uses[0])
-    padded = 1 << (components - 1).bit_length()
-    member_counts = (len(patch.uses) * len(patch.uses[0]) for patch in program.patch)
+    member_counts = [len(patch.uses) * len(patch.uses[0]) for patch in program.patch]
     loops: list[_Loop | None] = []
     for patch, first in zip(program.patch, accumulate(member_counts, initial=0), strict=False):
         entries = _entries(program, patch, target)
@@ -81,7 +81,7 @@ def _piece(program: Program, target: Butterfly, names: Names, library: Library) 
                 function=library.to_irreps(patch, program),
                 uses=len(patch.uses),
                 members=len(patch.uses[0]),
-                first_member=_linear(first, use=len(patch.uses[0])),
+                first_member=first,
                 slots=len(patch.slots),
                 patch_slots=sorted({slot for slot, _ in pairs}),
                 target_slots=sorted({slot for _, slot in pairs}),
@@ -98,10 +98,11 @@ def _piece(program: Program, target: Butterfly, names: Names, library: Library) 
         synthesis=library.from_irreps(target, program) if used else None,
         slots=len(target.slots),
         components=components,
-        padded=padded,
+        shape=f"{components}, {(components - 1).bit_length()}, {program.target_dimension}",
+        repeats=len(target.uses) > 1,
         # A constant tells the compiler that the components are aligned.
         first="tl.load(firsts + summand)" if len(target.uses) > 1 else str(target.uses[0][0]),
-        joined=_joined([f"y[{min(index, components - 1)}]" for index in range(padded)]),
+        members=sum(member_counts),
         loops=loops,
     )
 
@@ -113,23 +114,17 @@ def _entries(program: Program, patch: Butterfly, target: Butterfly) -> list[_Ent
         for j, column in enumerate(target.slots):
             if (row.block, row.copy) == (column.block, column.copy):
                 block = program.blocks[row.block]
-                number = _linear(
+                offset = _offset(
                     starts[row.block] + row.first * block.columns + column.first,
                     use=row.step * block.columns,
                     summand=column.step if len(target.uses) > 1 else 0,
                 )
                 key = row.block, row.first, column.first
-                entries.setdefault(key, _Entry(block.irrep, number, [])).pairs.append((i, j))
+                entries.setdefault(key, _Entry(block.irrep, offset, [])).pairs.append((i, j))
     return list(entries.values())
 
 
-def _linear(constant: int, **factors: int) -> str:
-    terms = [name if x == 1 else f"{x} * {name}" for name, x in factors.items() if x]
-    return " + ".join(terms + [str(constant)] * bool(constant))
-
-
-def _joined(tiles: list[str]) -> str:
-    """Return the expression that stacks tiles, in order, on trailing axes of length 2."""
-    if len(tiles) == 1:
-        return tiles[0]
-    return f"tl.join({_joined(tiles[0::2])}, {_joined(tiles[1::2])})"
+def _offset(constant: int, **factors: int) -> str:
+    """Print an entry's offset with its constant last, where it becomes part of the load."""
+    terms = [f"{name} * ({x} * pitch)" for name, x in factors.items() if x]
+    return " + ".join([*terms, f"{constant} * pitch"]).replace("(1 * pitch)", "pitch")

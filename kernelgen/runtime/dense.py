@@ -1,6 +1,6 @@
 """The vendor's dense convolution as a `Backend`, for "auto" to time beside the irrep kernels."""
 
-from functools import lru_cache
+from functools import cache
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,7 @@ from .layouts import in_layout
 from .plan import LayerPlan
 
 
-@lru_cache(maxsize=None)  # a captured CUDA graph keeps these addresses
+@cache  # a captured CUDA graph keeps these addresses
 def _expansion(
     plan: LayerPlan, fields: torch.Size, channels_last: bool, dtype: torch.dtype, on: torch.device
 ) -> Expansion:

@@ -29,11 +29,8 @@ def in_layout(x: Tensor, channels_last: bool) -> Tensor:
 
 
 def packed(x: Tensor) -> Tensor:
-    """Return `x` with evenly spaced nodes, copying only if they are not, as in a crop."""
-    form = _memory_format(x, is_channels_last(x))
-    if x.is_contiguous(memory_format=form) or x[:1].is_contiguous(memory_format=form):
-        return x
-    return x.contiguous(memory_format=form)
+    """Return `x` without gaps, in the layout that it is nearest to."""
+    return in_layout(x, is_channels_last(x))
 
 
 def node_strides(x: Tensor) -> tuple[int, int, int]:

@@ -45,7 +45,7 @@ class Operators:
 
     def _load(self, name: str) -> Backend:
         module = importlib.import_module(f"{self._package}._{'triton' if name == 'auto' else name}")
-        if module.DIGEST != self._digest:
+        if self._digest != module.DIGEST:
             raise ImportError(f"{self._package} was rebuilt after its import. Restart Python.")
         if name == "numba":
             from .cpu.launch import contract

@@ -12,25 +12,25 @@ Bundle: TypeAlias = tl.tuple
 
 
 @triton.jit
-def locate(node: Tile, nodes: Scalar, line_count: Scalar, line_length: Scalar) -> Bundle:
-    """Split node numbers into (sample, line, place), and say which exist."""
-    live = node < nodes
-    node = tl.where(live, node, 0)
+def locate(node: Tile, nodes: Scalar, source: Bundle, MEMBERS: tl.constexpr) -> Bundle:
+    """Point at each target's sample and at its two table rows. Surplus ones repeat the last."""
+    rows, lines, places, line_count, line_length, sample_size = source
+    node = tl.minimum(node, nodes - 1)
     line = node // line_length
-    return (line // line_count).to(tl.int64), line % line_count, node % line_length, live
+    sample = rows + (line // line_count).to(tl.int64) * sample_size
+    return sample, lines, line % line_count * MEMBERS, places, node % line_length * MEMBERS
 
 
 @triton.jit
-def gather(source: Bundle, target: Bundle, member: Scalar, fields: Tile) -> Tile:
-    """Load [nodes, fields] of one member of each target's patch, as float32."""
-    rows, lines, places, line_count, line_length, sample_rows, width = source
-    sample, line, place, live = target
-    row = tl.load(lines + member * line_count + line) + tl.load(
-        places + member * line_length + place
-    )
-    at = (sample * sample_rows + row) * width
-    present = live & (row >= 0)
-    return tl.load(rows + at[:, None] + fields[None, :], present[:, None], 0.0).to(tl.float32)
+def gather(
+    target: Bundle, use: Scalar, MEMBER: tl.constexpr, fields: Tile, WIDTH: tl.constexpr
+) -> Tile:
+    """Load [nodes, fields] of member `use + MEMBER` of each target's patch, as float32."""
+    sample, lines, line, places, place = target
+    # Constants come last, so that they become part of the load instruction.
+    row = tl.load(lines + (line + use) + MEMBER) + tl.load(places + (place + use) + MEMBER)
+    at = sample[:, None] + fields[None, :] + row.to(tl.int64)[:, None] * WIDTH
+    return tl.load(at, (row >= 0)[:, None], 0.0).to(tl.float32)
 
 
 @triton.jit
@@ -43,35 +43,3 @@ def operand(x: Tile, like: Tile, SHRINK: tl.constexpr, PRECISION: tl.constexpr) 
     if SHRINK != 1:
         x *= SHRINK
     return x.to(like.dtype.element_ty)
-
-
-@triton.jit
-def field_offsets(
-    node: Tile,
-    fields: Tile,
-    shape: Bundle,
-    strides: Bundle,
-    components: Bundle,
-    PADDED: tl.constexpr,
-) -> Bundle:
-    """Address [nodes, fields, components] of one summand in the public channel order.
-
-    Returns the offsets, their mask, the channels and their mask.
-    """
-    nodes, sample_nodes, field_count = shape
-    sample_stride, channel_stride, node_stride = strides
-    dimension, first, count = components
-    component = tl.arange(0, PADDED)[None, None, :]
-    channel = fields[None, :, None] * dimension + first + component
-    real = (fields < field_count)[None, :, None] & (component < count)
-    start = (node // sample_nodes).to(tl.int64) * sample_stride
-    start += (node % sample_nodes).to(tl.int64) * node_stride
-    offsets = start[:, None, None] + channel.to(tl.int64) * channel_stride
-    return offsets, (node < nodes)[:, None, None] & real, channel, real
-
-
-@triton.jit
-def component(tile: Tile, index: tl.constexpr) -> Tile:
-    """Return `tile[:, :, index]`."""
-    chosen = tl.arange(0, tile.shape[2])[None, None, :] == index
-    return tl.sum(tl.where(chosen, tile, 0.0), 2)

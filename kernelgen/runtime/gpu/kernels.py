@@ -3,44 +3,40 @@
 import triton
 import triton.language as tl
 
-from .device import Scalar, Tile, field_offsets, operand
+from .device import Scalar, Tile, operand
+from .images import load_fields
 
 
 @triton.jit
 def stage(
-    image: Tile,
     rows: Tile,
+    source: Tile,
     nodes: Scalar,
     sample_nodes: Scalar,
-    sample_stride: Scalar,
-    channel_stride: Scalar,
-    node_stride: Scalar,
+    CHANNELS_LAST: tl.constexpr,
     FIELDS: tl.constexpr,
     WIDTH: tl.constexpr,
     DIMENSION: tl.constexpr,
     NODES: tl.constexpr,
-    COMPONENTS: tl.constexpr,
+    LEVELS: tl.constexpr,
 ) -> None:
-    """Copy a tensor into rows [node, component, field], with the fields zero-padded to WIDTH."""
+    """Copy a tensor into rows [node, component, field], with the fields zero-padded to WIDTH.
+
+    A program takes 2^LEVELS components, which must divide DIMENSION.
+    """
     tiles: tl.constexpr = WIDTH // 16
+    count: tl.constexpr = 1 << LEVELS
     node = tl.program_id(0) // tiles * NODES + tl.arange(0, NODES)
     fields = tl.program_id(0) % tiles * 16 + tl.arange(0, 16)
-    first = tl.program_id(1) * COMPONENTS
-    strides = sample_stride, channel_stride, node_stride
-    offsets, mask, _, _ = field_offsets(
-        node,
-        fields,
-        (nodes, sample_nodes, FIELDS),
-        strides,
-        (DIMENSION, first, DIMENSION - first),
-        COMPONENTS,
+    first = tl.program_id(1) * count
+    image = source, nodes, sample_nodes
+    components = load_fields(
+        image, node, fields, first, count, LEVELS, DIMENSION, FIELDS, CHANNELS_LAST
     )
-    component = first + tl.arange(0, COMPONENTS)[None, None, :]
-    row = node.to(tl.int64)[:, None, None] * DIMENSION + component
-    exists = (node < nodes)[:, None, None] & (component < DIMENSION)
-    tl.store(
-        rows + row * WIDTH + fields[None, :, None], tl.load(image + offsets, mask, 0.0), exists
-    )
+    out = rows + (node.to(tl.int64) * DIMENSION + first)[:, None] * WIDTH + fields[None, :]
+    for index in tl.static_range(count):
+        value = components[index].to(rows.dtype.element_ty)
+        tl.store(out + index * WIDTH, value, (node < nodes)[:, None])
 
 
 @triton.jit

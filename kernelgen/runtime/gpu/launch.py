@@ -1,6 +1,7 @@
 """Run a contraction on a GPU. No kernel uses atomics, so results repeat exactly."""
 
 from collections.abc import Mapping
+from math import gcd
 from typing import Any, NamedTuple
 
 import torch
@@ -8,14 +9,14 @@ from torch import Tensor
 from triton import cdiv, next_power_of_2
 
 from ..contraction import Contraction
-from ..layouts import node_strides
+from ..layouts import allocate, is_channels_last
 from . import tables
 from .kernels import combine, stage
 from .tilings import Tiling, precision
 
 _PROGRAMS_TO_FILL = 256
 _LEAST_NODES_IN_A_SPLIT = 256
-_COPY_TILE = 4096
+_COPY_TILE = 2048
 _COMBINE_TILE = 32
 _MOST_NODES = 2**31 - 2**16
 
@@ -41,17 +42,27 @@ def contract(kernels: Mapping[str, tuple[Kernels, ...]], tiling: Tiling, work: C
     with torch.cuda.device_of(work.source):
         launch = _Launch(kernels[work.program.name], tiling, work)
         if work.result is not None:
-            launch.convolve(work.result)
+            result = _with_wide_stores(work.result)
+            launch.convolve(result)
+            if result is not work.result:
+                work.result.copy_(result)
         if work.cotangent is not None and work.weight_gradient is not None:
             launch.correlate(work.cotangent, work.weight_gradient)
 
 
+def _with_wide_stores(result: Tensor) -> Tensor:
+    """Go through channels last if planes are unaligned: scalar stores are slow, and spill."""
+    if is_channels_last(result) or result.shape[2:].numel() % 16 == 0:
+        return result
+    return allocate(result, result.shape[1], result.shape[2:], channels_last=True)
+
+
 def _image_arguments(x: Tensor) -> tuple[int, ...]:
-    """Return (nodes, nodes in a sample, sample stride, channel stride, node stride)."""
+    """Return (nodes, nodes in a sample, whether channels are last)."""
     sample_nodes = x.shape[2:].numel()
     if len(x) * sample_nodes > _MOST_NODES:
         raise ValueError(f"Triton expects under 2^31 pixels in a batch, got {list(x.shape)}")
-    return len(x) * sample_nodes, sample_nodes, *node_strides(x)
+    return len(x) * sample_nodes, sample_nodes, is_channels_last(x)
 
 
 class _Launch:
@@ -79,16 +90,17 @@ class _Launch:
             "PRECISION": self._precision,
         }
         lines, places, sample_rows = tables.members(program, work.route, source.device)
-        self._patch = self._stage(), lines, places, lines.shape[1], places.shape[1], sample_rows
+        sample_size = sample_rows * self._widths[1]
+        self._patch = self._stage(), lines, places, len(lines), len(places), sample_size
 
     def _stage(self) -> Tensor:
         source, dimension = self._work.source, self._work.program.source_dimension
         image, width = _image_arguments(source), self._widths[1]
         rows = source.new_empty(image[0], dimension, width)
-        components = min(next_power_of_2(dimension), 8)
-        nodes = _COPY_TILE // (16 * components)
-        grid = cdiv(image[0], nodes) * (width // 16), cdiv(dimension, components)
-        stage[grid](source, rows, *image, self._fields[1], width, dimension, nodes, components)
+        components = gcd(dimension, 8)
+        nodes, levels = _COPY_TILE // (16 * components), components.bit_length() - 1
+        grid = cdiv(image[0], nodes) * (width // 16), dimension // components
+        stage[grid](rows, source, *image, self._fields[1], width, dimension, nodes, levels)
         return rows
 
     def _combine(
@@ -108,12 +120,13 @@ class _Launch:
         weight = work.weight.permute(2, 0, 1)
         self._combine(self._constants.to_blocks, weight, blocks, self._precision)
         image = _image_arguments(result)
+        bias = (work.weight, 0) if work.bias is None else (work.bias, self._fields[0])
         tiles = cdiv(image[0], tile.nodes) * cdiv(self._fields[0], tile.targets)
         for kernels, butterfly, firsts in self._pieces:
             kernels.convolve[tiles, len(butterfly.uses)](
                 *self._patch,
                 blocks,
-                work.bias,
+                *bias,
                 firsts,
                 result,
                 *image,

@@ -1,6 +1,6 @@
 """A program's constant tables, on the device."""
 
-from functools import lru_cache
+from functools import cache
 from math import ceil, log2
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from ..windows import ABSENT, Route, neighbours
 
 
 class Members(NamedTuple):
-    """Member m of the patch of target (line, place) is row `lines[m, line] + places[m, place]`.
+    """Member m of the patch of target (line, place) is row `lines[line, m] + places[place, m]`.
 
     Members are numbered through the program's butterflies and their uses. A row is one component
     of one source node, and a negative row is outside the image.
@@ -35,7 +35,7 @@ class Constants(NamedTuple):
 
 
 # Never evicted: a captured CUDA graph keeps these addresses.
-@lru_cache(maxsize=None)
+@cache
 def members(program: Program, route: Route, device: torch.device) -> Members:
     """Look up the tap of every member, so that a kernel needs one level of indirection less."""
     table, dimension = neighbours(route), program.source_dimension
@@ -44,13 +44,13 @@ def members(program: Program, route: Route, device: torch.device) -> Members:
     numbers = np.concatenate([np.ravel(butterfly.uses) for butterfly in program.patch])
     taps, components = np.divmod(numbers, dimension)
     lines, places = (
-        torch.from_numpy(np.where(term < 0, ABSENT, term * dimension + offset).T.astype("i4", "C"))
+        torch.from_numpy(np.where(term < 0, ABSENT, term * dimension + offset).astype("i4", "C"))
         for term, offset in ((table.lines[:, taps], 0), (table.places[:, taps], components))
     )
     return Members(lines.to(device), places.to(device), table.sources * dimension)
 
 
-@lru_cache(maxsize=None)
+@cache
 def constants(program: Program, device: torch.device) -> Constants:
     """Copy a program's coefficients to the device."""
     to_blocks, to_weights = (

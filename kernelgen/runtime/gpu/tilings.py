@@ -35,17 +35,29 @@ class Tiling(NamedTuple):
     correlate: Tile
 
 
-# One stage reads the overlapping patches through L1. More stages hide latency but bypass it.
+# One stage reads the overlapping patches through L1. More hide latency but bypass it.
 _HALF = (
-    Tiling(Tile(64, 16, 32, 4, 1), Tile(32, 32, 32, 4, 1)),
-    Tiling(Tile(128, 16, 32, 8, 3), Tile(32, 64, 32, 8, 2)),
-    Tiling(Tile(64, 32, 64, 8, 2), Tile(16, 64, 64, 8, 2)),
+    Tiling(Tile(128, 16, 32, 8, 3), Tile(16, 64, 32, 4, 2)),
+    Tiling(Tile(128, 16, 32, 8, 1), Tile(16, 32, 32, 4, 2)),
 )
-_TF32 = (
-    Tiling(Tile(64, 16, 16, 4, 1), Tile(16, 32, 32, 4, 1)),
-    Tiling(Tile(64, 16, 32, 8, 2), Tile(16, 64, 32, 8, 2)),
-)
-_FLOAT32 = (Tiling(Tile(32, 16, 16, 4, 1), Tile(16, 16, 16, 4, 1)),)
+_TF32 = (Tiling(Tile(64, 16, 16, 4, 2), Tile(16, 32, 16, 4, 2)),)
+_FLOAT32 = (Tiling(Tile(64, 16, 16, 4, 2), Tile(16, 64, 16, 8, 1)),)
+
+# Hopper multiplies straight from shared memory, which leaves registers for larger tiles.
+_HOPPER_HALF = (Tiling(Tile(64, 16, 32, 4, 2), Tile(16, 64, 64, 8, 2)),)
+_HOPPER_TF32 = (Tiling(Tile(128, 16, 32, 8, 2), Tile(16, 64, 32, 8, 2)),)
+_HOPPER = 90
+
+# Eight of AMD's 64-wide warps would have only half the registers each.
+_AMD_HALF = (Tiling(Tile(64, 16, 32, 4, 2), Tile(16, 64, 32, 4, 2)),)
+
+
+def _architecture() -> int | str:
+    """Return a compute capability such as 90, or AMD's name such as "gfx942"."""
+    if triton.knobs.runtime.interpret:
+        return _HOPPER
+    architecture: int | str = triton.runtime.driver.active.get_current_target().arch
+    return architecture
 
 
 def precision(dtype: torch.dtype) -> str:
@@ -53,15 +65,15 @@ def precision(dtype: torch.dtype) -> str:
     if dtype != torch.float32:
         return "ieee"
     allows_tf32 = torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
-    if not triton.knobs.runtime.interpret:
-        target = triton.runtime.driver.active.get_current_target()
-        if target.backend == "hip":  # its matrix units take float32 whole
-            return "tf32" if allows_tf32 and target.arch == "gfx942" else "ieee"
+    if isinstance(architecture := _architecture(), str):  # AMD's matrix units take float32 whole
+        return "tf32" if allows_tf32 and architecture == "gfx942" else "ieee"
     return "tf32" if allows_tf32 else "tf32x3"
 
 
 def tilings(dtype: torch.dtype) -> tuple[Tiling, ...]:
-    """Return the candidates for a dtype. The first fits every supported GPU."""
+    """Return the candidates for the current device. The first fits every supported GPU."""
+    architecture = _architecture()
+    is_hopper = architecture == _HOPPER
     if dtype != torch.float32:
-        return _HALF
-    return _TF32 if precision(dtype) == "tf32" else _FLOAT32
+        return _AMD_HALF if isinstance(architecture, str) else _HALF + _HOPPER_HALF * is_hopper
+    return _TF32 + _HOPPER_TF32 * is_hopper if precision(dtype) == "tf32" else _FLOAT32

@@ -72,25 +72,28 @@ class Tuner:
     def _choose(
         self, conv: Convolution, x: Tensor, weight: Tensor, needs: Hashable, run: Run
     ) -> tuple[Candidate, dict[Candidate, float]]:
+        with torch.cuda.device_of(x):
+            options, products = tilings(x.dtype), precision(x.dtype)
         bucket = x.numel().bit_length(), x.shape[-1].bit_length()
-        key = conv, needs, bucket, weight.shape, x.dtype, precision(x.dtype), x.device
+        key = conv, needs, bucket, weight.shape, x.dtype, products, x.device
         deterministic = torch.are_deterministic_algorithms_enabled()
         if key not in self._seconds and not deterministic and _can_time(x):
-            candidates: list[Candidate] = [*tilings(x.dtype), *[None] * self._with_dense]
+            candidates: list[Candidate] = [*options, *[None] * self._with_dense]
             self._seconds[key] = {c: _seconds(partial(run, self.backend(c)), x) for c in candidates}
         if deterministic or key not in self._seconds:
-            return self._by_rule(conv, x, weight), {}
+            return None if self._with_dense and not _is_promising(conv, weight) else options[0], {}
         seconds = self._seconds[key]
         return min(seconds, key=seconds.__getitem__), seconds
 
-    def _by_rule(self, conv: Convolution, x: Tensor, weight: Tensor) -> Candidate:
-        program = conv.plan.forward
-        promising = (
-            min(weight.shape[:2]) >= _WIDE
-            and prod(conv.window.stride) == 1
-            and program.dense_products >= _LARGE_SAVING * program.products
-        )
-        return tilings(x.dtype)[0] if promising or not self._with_dense else None
+
+def _is_promising(conv: Convolution, weight: Tensor) -> bool:
+    """The fixed rule: take the irrep basis where it saves most of the arithmetic of a wide layer."""
+    program = conv.plan.forward
+    return (
+        min(weight.shape[:2]) >= _WIDE
+        and prod(conv.window.stride) == 1
+        and program.dense_products >= _LARGE_SAVING * program.products
+    )
 
 
 def _can_time(x: Tensor) -> bool:

@@ -1,0 +1,73 @@
+"""Expand free coefficients into the dense tensors that they stand for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .plan import LayerPlan, Sparse
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A sparse matrix, applied to the rows of a tensor with a single gather.
+
+    `values` is None if they are all 1, as for features that are permutations.
+    """
+
+    terms: int
+    columns: Tensor
+    values: Tensor | None
+
+    @staticmethod
+    def of(columns: NDArray[np.int64], values: NDArray[np.float64], like: Tensor) -> "Expansion":
+        """Take arrays [term, ...] for tensors with the rows, device and dtype of `like`."""
+        factors = None if (values == 1).all() else torch.from_numpy(values.flatten()).to(like)
+        index = torch.from_numpy(columns.flatten()).to(like.device)
+        return Expansion(len(columns), index.expand(len(like), -1), factors)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        """Map [rows, coefficients] to [rows, entries]."""
+        columns = self.columns
+        # DataParallel and FSDP move parameters without telling the module.
+        entries = rows.gather(
+            1, columns if columns.device == rows.device else columns.to(rows.device)
+        )
+        if self.values is not None:
+            entries = entries * self.values.to(rows)
+        return entries if self.terms == 1 else entries.unflatten(1, (self.terms, -1)).sum(1)
+
+    def pull_back(self, gradient: Tensor, coefficients: int) -> Tensor:
+        """Apply the transpose: map [rows, entries] to [rows, coefficients]."""
+        terms = gradient.repeat(1, self.terms) if self.terms > 1 else gradient
+        if self.values is not None:
+            terms = terms * self.values
+        total = gradient.new_zeros(len(gradient), coefficients)
+        return total.scatter_add_(1, self.columns, terms)
+
+
+def field_expansion(matrix: Sparse, like: Tensor) -> Expansion:
+    """Return the expansion by a matrix that acts on each field alone."""
+    return Expansion.of(*matrix.padded(), like)
+
+
+def filter_expansion(plan: LayerPlan, weight: Tensor, channels_last: bool) -> Expansion:
+    """Return the expansion from an output field's weights to its filters, in memory order."""
+    shape = -1, plan.target.dimension, 1, plan.source.dimension, plan.taps
+    columns, values = (array.reshape(shape) for array in plan.basis.padded())
+    columns = columns + np.arange(weight.shape[1])[:, None, None] * plan.dimension
+    values = np.broadcast_to(values, columns.shape)
+    if channels_last:
+        columns, values = np.moveaxis(columns, -1, 2), np.moveaxis(values, -1, 2)
+    return Expansion.of(columns, values, weight)
+
+
+def dense_filter(plan: LayerPlan, weight: Tensor, expand: Expansion, channels_last: bool) -> Tensor:
+    """Return the filter [out channels, in channels, *stencil] that `conv2d` takes."""
+    entries = expand(weight.flatten(1))
+    channels = weight.shape[1] * plan.forward.source_dimension
+    if channels_last:
+        return entries.view(-1, *plan.stencil, channels).permute(0, 3, 1, 2)
+    return entries.view(-1, channels, *plan.stencil)
