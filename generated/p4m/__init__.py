@@ -8,10 +8,10 @@ automorphisms g. Any other g carries it to the other edges of the class.
 
 from . import _plans
 from ._runtime.convolution import GridConv as _GridConv
-from ._runtime.normalisation import BatchNorm
 from ._runtime.fields import FieldType
-from ._runtime.pooling import GroupPool
+from ._runtime.normalisation import BatchNorm
 from ._runtime.operators import Operators as _Operators
+from ._runtime.pooling import GroupPool
 
 __all__ = [
     "BatchNorm",
@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="3af8eb4b602ebf64",
+    digest="d9901eca3353f8fb",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -12,7 +12,7 @@ from ._runtime.gpu.device import gather, locate, operand
 from ._runtime.gpu.images import load_fields, store_fields
 from ._runtime.gpu.launch import Kernels
 
-DIGEST = "3af8eb4b602ebf64"
+DIGEST = "d9901eca3353f8fb"
 
 
 @triton.jit
@@ -265,7 +265,9 @@ def lift_forward_regular(
         t0 = tl.dot(p0, w, t0, PRECISION)
     y = regular_from_a1_b1_b2_e(t0, t1, t2, t3, t4, t5, t6)
     image, first = (result, nodes, sample_nodes), 0
-    store_fields(y, (bias, biased), image, node, targets, first, 8, 3, 8, FIELDS, CHANNELS_LAST, 1 / SHRINK)
+    store_fields(
+        y, (bias, biased), image, node, targets, first, 8, 3, 8, FIELDS, CHANNELS_LAST, 1 / SHRINK
+    )
 
 
 @triton.jit
@@ -485,7 +487,9 @@ def lift_adjoint_trivial(
         t0 = tl.dot(p0, w, t0, PRECISION)
     y = trivial_to_a1(t0)
     image, first = (result, nodes, sample_nodes), 0
-    store_fields(y, (bias, biased), image, node, targets, first, 1, 0, 1, FIELDS, CHANNELS_LAST, 1 / SHRINK)
+    store_fields(
+        y, (bias, biased), image, node, targets, first, 1, 0, 1, FIELDS, CHANNELS_LAST, 1 / SHRINK
+    )
 
 
 @triton.jit
@@ -624,7 +628,9 @@ def conv_forward_regular(
         t7 = tl.dot(p7, w, t7, PRECISION)
     y = regular_from_irreps(t0, t1, t2, t3, t4, t5, t6, t7)
     image, first = (result, nodes, sample_nodes), 0
-    store_fields(y, (bias, biased), image, node, targets, first, 8, 3, 8, FIELDS, CHANNELS_LAST, 1 / SHRINK)
+    store_fields(
+        y, (bias, biased), image, node, targets, first, 8, 3, 8, FIELDS, CHANNELS_LAST, 1 / SHRINK
+    )
 
 
 @triton.jit
@@ -802,7 +808,9 @@ def conv_adjoint_regular(
         t7 = tl.dot(p7, w, t7, PRECISION)
     y = regular_from_irreps(t0, t1, t2, t3, t4, t5, t6, t7)
     image, first = (result, nodes, sample_nodes), 0
-    store_fields(y, (bias, biased), image, node, targets, first, 8, 3, 8, FIELDS, CHANNELS_LAST, 1 / SHRINK)
+    store_fields(
+        y, (bias, biased), image, node, targets, first, 8, 3, 8, FIELDS, CHANNELS_LAST, 1 / SHRINK
+    )
 
 
 @triton.jit
@@ -948,7 +956,9 @@ def head_forward_trivial(
         t0 = tl.dot(p0, w, t0, PRECISION)
     y = trivial_to_a1(t0)
     image, first = (result, nodes, sample_nodes), 0
-    store_fields(y, (bias, biased), image, node, targets, first, 1, 0, 1, FIELDS, CHANNELS_LAST, 1 / SHRINK)
+    store_fields(
+        y, (bias, biased), image, node, targets, first, 1, 0, 1, FIELDS, CHANNELS_LAST, 1 / SHRINK
+    )
 
 
 @triton.jit
@@ -1048,7 +1058,9 @@ def head_adjoint_regular(
         t0 = tl.dot(p0, w, t0, PRECISION)
     y = regular_from_a1(t0)
     image, first = (result, nodes, sample_nodes), 0
-    store_fields(y, (bias, biased), image, node, targets, first, 8, 3, 8, FIELDS, CHANNELS_LAST, 1 / SHRINK)
+    store_fields(
+        y, (bias, biased), image, node, targets, first, 8, 3, 8, FIELDS, CHANNELS_LAST, 1 / SHRINK
+    )
 
 
 @triton.jit

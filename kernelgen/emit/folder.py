@@ -39,7 +39,7 @@ def differences(package: Package, folder: Path) -> list[str]:
 
 
 def write_package(package: Package, folder: Path, force: bool = False) -> list[Path]:
-    """Bring a folder up to date, and return the backups that `force` made of other people's work."""
+    """Bring a folder up to date, and return the backups that `force` made."""
     try:
         if not force:
             if not differences(package, folder):

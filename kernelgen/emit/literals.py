@@ -32,7 +32,7 @@ def _parts(value: Any) -> tuple[str, list[tuple[str, Any]]]:
     if type(value) is tuple:
         return "(", [("", item) for item in value]
     keys = (
-        value._fields if isinstance(value, tuple) else [f.name for f in dataclasses.fields(value)]
+        value._fields if hasattr(value, "_fields") else [f.name for f in dataclasses.fields(value)]
     )
     return f"{type(value).__name__}(", [(f"{key}=", getattr(value, key)) for key in keys]
 

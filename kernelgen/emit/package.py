@@ -15,8 +15,8 @@ from .numba_source import numba_source
 from .templates import render
 from .triton_source import triton_source
 
-HELPERS = {"BatchNorm": "normalisation", "FieldType": "fields", "GroupPool": "pooling"}
-"""What a package offers besides its layers, and the runtime module that holds each."""
+HELPERS = ("BatchNorm", "FieldType", "GroupPool")
+"""What a package offers besides its layers."""
 
 _PENDING = "digest to come"
 
@@ -48,7 +48,6 @@ def render_package(
             "torch/layers.py.j2",
             model=model,
             layers=list(zip(solutions, plans, variables, strict=True)),
-            helpers=HELPERS,
             exports=sorted([*HELPERS, *(plan.name for plan in plans)]),
             digest=_PENDING,
         ),

@@ -35,9 +35,8 @@ class FieldType:
         """Return the float64 matrix by which an element acts on one field."""
         index = self._index(element)
         blocks = (summand.matrices[index] for summand in self.feature.summands)
-        return torch.block_diag(
-            *(torch.tensor(b, dtype=torch.float64, device="cpu") for b in blocks)
-        )
+        matrices = (torch.tensor(block, dtype=torch.float64, device="cpu") for block in blocks)
+        return cast(Tensor, torch.block_diag(*matrices))
 
     def transform(self, x: Tensor, element: Any) -> Tensor:
         """Move the pixels of `x` and mix its channels. `element` is a matrix or its index."""
@@ -47,7 +46,7 @@ class FieldType:
         origins = [[abs(entry) for entry in row].index(1) - axes for row in matrix]
         moved = x.movedim(origins, list(range(-axes, 0)))
         moved = moved.flip([axis - axes for axis, row in enumerate(matrix) if sum(row) < 0])
-        fields = moved.flatten(-axes).unflatten(-2, (self.fields, self.feature.dimension))
+        fields: Tensor = moved.flatten(-axes).unflatten(-2, (self.fields, self.feature.dimension))
         return (self.representation(element).to(x) @ fields).reshape(moved.shape)
 
     def check(self, x: Tensor, user: str, batched: bool = True) -> None:

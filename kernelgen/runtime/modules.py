@@ -62,7 +62,7 @@ class BasisModule(nn.Module, Generic[Tables]):
                     "package with the group, features and size that they were trained with."
                 )
                 return
-        super()._load_from_state_dict(state_dict, prefix, *rest)  # type: ignore[no-untyped-call]
+        super()._load_from_state_dict(state_dict, prefix, *rest)
         if metadata.get("assign_to_params_buffers"):
             self._refresh_tables()
 

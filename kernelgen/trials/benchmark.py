@@ -73,8 +73,9 @@ def _check_sizes(cls: Any, width: int, batch: int, size: int) -> None:
 
 def dense_twin(layer: GridConv, channels_last: bool) -> nn.Conv2d:
     """Return an ordinary convolution of the same shape, with its filter in a memory layout."""
-    sizes: list[Any] = [layer.plan.stencil, layer.stride, layer.padding, layer.dilation]
-    twin = nn.Conv2d(layer.in_type.size, layer.out_type.size, *sizes, bias=layer.bias is not None)
+    settings: dict[str, Any] = {"kernel_size": layer.plan.stencil, "bias": layer.bias is not None}
+    settings |= {name: getattr(layer, name) for name in ("stride", "padding", "dilation")}
+    twin = nn.Conv2d(layer.in_type.size, layer.out_type.size, **settings)
     form = torch.channels_last if channels_last else torch.contiguous_format
     twin.to(layer.weight, memory_format=form)  # type: ignore[call-overload]
     return twin

@@ -50,7 +50,9 @@ def verify_layers(classes: Sequence[Any]) -> Verification:
                 key: float(torch.tensor([r[key] for r in results]).max()) for key in results[0]
             }
             dtype = str(target.dtype).removeprefix("torch.")
-            checks.append(Check(cls.__name__, *target[:2], dtype, _tolerance(target), worst))
+            checks.append(
+                Check(cls.__name__, target.device, target.backend, dtype, _tolerance(target), worst)
+            )
     if not any(target.backend == "triton" for target in _targets()):
         skipped.append("Triton, since there is no GPU. TRITON_INTERPRET=1 runs it on the CPU.")
     return Verification(checks, list(dict.fromkeys(skipped)))

@@ -45,7 +45,7 @@ class GridConv(BasisModule[_Tables]):
     """An equivariant convolution from `in_fields` fields of one feature to `out_fields` of another.
 
     Args:
-        stride: Takes ceil(size / stride) samples on each axis, averaged, centred, is_ordinary, so the symmetry holds.
+        stride: Takes ceil(size / stride) samples on each axis, centred, so the symmetry holds.
         padding: A number of pixels, "valid" for none, or "same" to keep the size at stride 1.
         padding_mode: "zeros", "reflect", "replicate" or "circular".
         bias: Whether to add a learnt invariant vector, if the output feature has any.
@@ -118,7 +118,7 @@ class GridConv(BasisModule[_Tables]):
         return self._window.dilation
 
     def reset_parameters(self) -> None:
-        """Draw weights that keep the variance of white noise in every summand, and zero the bias."""
+        """Draw weights that keep the variance of white noise in each summand; zero the bias."""
         with torch.no_grad():
             deviations = self.weight.new_tensor(self.plan.deviations) / sqrt(self.in_fields)
             self.weight.normal_().mul_(deviations)
@@ -126,7 +126,7 @@ class GridConv(BasisModule[_Tables]):
                 self.bias.zero_()
 
     def dense_weight(self) -> Tensor:
-        """Return the filter [out channels, in channels, height, width] that the weights stand for."""
+        """Return the filter [out channels, in channels, height, width] of these weights."""
         return dense_filter(self.plan, self.weight, self._tables.filters[False], False)
 
     def dense_bias(self) -> Tensor | None:

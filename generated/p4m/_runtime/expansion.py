@@ -56,9 +56,9 @@ def field_expansion(matrix: Sparse, like: Tensor) -> Expansion:
 def filter_expansion(plan: LayerPlan, weight: Tensor, channels_last: bool) -> Expansion:
     """Return the expansion from an output field's weights to its filters, in memory order."""
     shape = -1, plan.target.dimension, 1, plan.source.dimension, plan.taps
-    columns, values = (array.reshape(shape) for array in plan.basis.padded())
-    columns = columns + np.arange(weight.shape[1])[:, None, None] * plan.dimension
-    values = np.broadcast_to(values, columns.shape)
+    columns, values = plan.basis.padded()
+    columns = columns.reshape(shape) + np.arange(weight.shape[1])[:, None, None] * plan.dimension
+    values = np.broadcast_to(values.reshape(shape), columns.shape)
     if channels_last:
         columns, values = np.moveaxis(columns, -1, 2), np.moveaxis(values, -1, 2)
     return Expansion.of(columns, values, weight)

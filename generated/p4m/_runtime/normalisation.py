@@ -15,7 +15,7 @@ from .plan import Sparse
 
 
 class _Groups(NamedTuple):
-    """Vectors in a field with disjoint supports: combine them, or find a field's part along each."""
+    """Orthogonal vectors in a field: combine them, or find a field's part along each."""
 
     expand: Expansion
     project: Expansion
@@ -154,7 +154,7 @@ class BatchNorm(BasisModule[_Tables]):
         invariants, summands, _ = self._tables
         parts = self.in_type.feature.summands
         means, variances = (m.view(self.in_type.fields, -1) for m in channel_moments(x))
-        mean = invariants.project(means) if any([part.invariants for part in parts]) else None
+        mean = invariants.project(means) if any(part.invariants for part in parts) else None
         offsets = means if mean is None else means - invariants.expand(mean)
         variance = summands.project(variances + offsets.square())
         with torch.no_grad():

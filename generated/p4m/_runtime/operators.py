@@ -114,7 +114,7 @@ class Operators:
         return *gradients, bias, *[None] * len(settings)
 
     def _second_order(self, context: Any, d_x: Tensor, d_weight: Tensor) -> tuple[Any, ...]:
-        """Differentiate <gradient, convolve(x, weight)> again: it is linear in each of the three."""
+        """Differentiate <gradient, convolve(x, weight)> again. It is linear in all three."""
         gradient, x, weight = context.saved_tensors
         needs, settings = context.needs_input_grad, context.settings
         has_x, has_weight = context.needs

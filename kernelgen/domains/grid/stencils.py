@@ -36,7 +36,7 @@ def stencil_groupoid(
 
     classes = []
     edges: dict[int, Edge] = {}
-    for offset in sorted(reversed(offsets), key=lambda offset: sum(x * x for x in offset)):
+    for offset in sorted(offsets, key=lambda o: (sum(x * x for x in o), [-x for x in o])):
         tap = taps[offset]
         if tap in edges:
             continue

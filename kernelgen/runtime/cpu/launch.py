@@ -16,7 +16,6 @@ from .threads import run_workers
 from .weights import collect, spread
 
 _NODES_PER_WORKER = 16
-_SCALARS = Call._fields.index("source")  # the rest of a call is tuples
 
 
 def contract(kernels: Mapping[str, Mixes], work: Contraction) -> None:
@@ -44,7 +43,7 @@ def contract(kernels: Mapping[str, Mixes], work: Contraction) -> None:
         weight=_weights(work.weight),
         weight_gradient=_weights(work.weight_gradient),
     )
-    packed = array("q", sum(call[_SCALARS:], call[:_SCALARS]))
+    packed = array("q", call.flattened())
 
     def run(worker: Callable[..., None]) -> None:
         function = worker_address(worker, dtype)

@@ -3,6 +3,9 @@
 An image is (pointer, nodes, nodes in a sample). A component is a float32 tile [nodes, fields].
 """
 
+# Triton builds tuples at compile time, in ways that mypy cannot follow.
+# mypy: disable-error-code="assignment, misc"
+
 import triton
 import triton.language as tl
 
@@ -52,7 +55,8 @@ def load_fields(
                     tiles[index], node.shape[0], fields.shape[0], 1 << (LEVELS - level - 1), 2
                 )
                 even, odd = tl.split(pairs)
-                evens, odds = evens + (even,), odds + (odd,)
+                evens += (even,)
+                odds += (odd,)
             tiles = evens + odds
     components = ()
     for index in tl.static_range(COUNT):

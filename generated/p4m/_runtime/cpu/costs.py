@@ -84,7 +84,7 @@ def work(
     averages = 3 * (reads - 1) * plan.taps * registers(in_channels)
     ours = outputs * products(plan.forward, targets, sources)
     moves = outputs * (mixes(plan.forward, sources) + averages)
-    theirs = outputs * plan.taps * in_channels * registers(out_channels)
+    theirs: float = outputs * plan.taps * in_channels * registers(out_channels)
     weights = plan.dimension * sources * registers(targets)
     if training:
         # With a stride, the weights' gradient is a third pass, and the adjoint visits every input.
@@ -93,7 +93,7 @@ def work(
         moves += mixes(plan.adjoint, targets) + (0 if outputs == 1 else moves)
         theirs += theirs + outputs * plan.taps * out_channels * registers(in_channels)
     passes = 1 if not training else 2 if outputs == 1 else 3
-    squares = plan.source.dimension * registers(sources, SQUARE)
+    squares: float = plan.source.dimension * registers(sources, SQUARE)
     squares += outputs * plan.target.dimension * registers(targets, SQUARE)
     values = in_channels + outputs * out_channels
     # Whole-tensor traffic stalls our loop, and a pointwise dense kernel has nothing to reorder.

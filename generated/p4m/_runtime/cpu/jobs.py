@@ -121,3 +121,8 @@ class Call(NamedTuple):
     cotangent: Image
     weight: Weights
     weight_gradient: Weights
+
+    def flattened(self) -> tuple[int, ...]:
+        """Return the integers in order. This runs for every call, so it does not recurse."""
+        nodes, workers, blocks, bias, source, result, cotangent, weight, gradient = self
+        return nodes, workers, blocks, bias, *source, *result, *cotangent, *weight, *gradient

@@ -49,7 +49,7 @@ def transpose(
     target_steps: tuple[int, int],
     shape: tuple[int, int, int],
 ) -> None:
-    """Transpose matrices. `shape` is (count, height, width); steps go to the next matrix and row."""
+    """Transpose matrices. `shape` is (count, height, width); steps are (matrix, row)."""
     count, height, width = shape
     source_pitch, target_pitch = source_steps[1], target_steps[1]
     for matrix in range(count):

@@ -87,7 +87,7 @@ class Tuner:
 
 
 def _is_promising(conv: Convolution, weight: Tensor) -> bool:
-    """The fixed rule: take the irrep basis where it saves most of the arithmetic of a wide layer."""
+    """The fixed rule: take the irrep basis where it saves most of a wide layer's work."""
     program = conv.plan.forward
     return (
         min(weight.shape[:2]) >= _WIDE
