@@ -44,3 +44,18 @@ def test_a_tensor_past_two_to_the_31_elements():
     x = torch.randn(260, 128, 256, 256, device="cuda", dtype=torch.bfloat16)
     with torch.no_grad():
         assert error(layer(x)[-1:], layer(x[-1:])) < 1e-2
+
+
+def test_reduce_overhead_from_a_cold_start():
+    layer = make_layer(CONV, 32, 32, backend="triton", device="cuda", dtype=torch.bfloat16)
+    x = image(layer, 2, (12, 20), True)
+    compiled = torch.compile(layer, mode="reduce-overhead")
+    with torch.no_grad():
+        outputs = [compiled(x).clone() for _ in range(3)]
+        assert all(torch.equal(y, layer(x)) for y in outputs)
+
+
+@pytest.mark.parametrize("backend", ["torch", "triton"])
+def test_averaged_samples_have_true_gradients(backend):
+    layer = make_layer(CONV, 3, 2, stride=2, backend=backend, device="cuda")
+    assert oracle_errors(CONV, layer, image(layer, 2, (8, 6), True)).max() < 2e-3

@@ -278,8 +278,9 @@ def test_wrong_settings_are_refused(make, exception, message):
 
 
 @pytest.mark.parametrize("name", ["weight", "bias"])
-def test_a_replaced_parameter_of_the_wrong_shape_never_reaches_a_kernel(name):
-    layer = Conv(2, 3, backend="numba")
+@backends
+def test_a_replaced_parameter_of_the_wrong_shape_never_reaches_a_kernel(name, backend):
+    layer = Conv(2, 3, backend=backend)
     setattr(layer, name, nn.Parameter(getattr(layer, name)[:2]))
     with pytest.raises((ValueError, RuntimeError), match=r"(?i)expect"):
         layer(torch.ones(1, 16, 4, 4))

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import torch
 from torch import nn
@@ -127,3 +129,33 @@ def test_pooling_gives_trivial_fields(kind, reduce):
 def test_misuse_is_explained(make, exception, message):
     with pytest.raises(exception, match=message):
         make()
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("shape", [(1, 5, 3), (4, 5, 1), (4, 1, 5), (4, 1, 1)])
+def test_unusual_strides_on_axes_of_length_one(shape, training):
+    norm = scrambled(BatchNorm(Conv(2, 1).in_type).double()).train(training)
+    x, gradient = (torch.randn(*shape, 16, dtype=torch.float64).movedim(-1, 1) for _ in range(2))
+
+    def gradients(x, gradient):
+        found = torch.autograd.grad(norm(x.requires_grad_()), [x, *norm.parameters()], gradient)
+        return torch.cat([t.flatten() for t in found])
+
+    def restrided(t, stride):
+        strides = [stride if n == 1 else s for n, s in zip(t.shape, t.stride(), strict=True)]
+        return t.detach().as_strided(t.shape, strides)
+
+    expected = gradients(*(t.clone(memory_format=torch.contiguous_format) for t in (x, gradient)))
+    for first, second in itertools.product([1, 16, 1000], repeat=2):
+        assert error(gradients(restrided(x, first), restrided(gradient, second)), expected) < 1e-12
+
+
+def test_statistics_can_be_frozen_and_a_cumulative_average_compiles():
+    layer = Conv(2, 1)
+    norm, x = BatchNorm(layer.in_type, momentum=None), shifted_input(layer)
+    torch.compile(norm, fullgraph=True, backend="aot_eager")(x)
+    means = x.unflatten(1, (2, 8)).mean((0, 2, 3, 4))
+    assert error(norm.running_mean[:, 0], means) < 1e-5
+    norm.track_running_stats = False
+    norm(x + 1)
+    assert error(norm.running_mean[:, 0], means) < 1e-5

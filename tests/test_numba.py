@@ -143,3 +143,15 @@ def test_auto_takes_the_irrep_basis_only_where_it_pays():
     assert any(event.name.endswith("::convolve") for event in profile.events())
     wide.backend = "torch"
     assert 0 < error(y, wide(x)) < 1e-5
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__")
+    package = shutil.copytree(ROOT / "generated" / "p4m", tmp_path / "p4m", ignore=ignored)
+    for folder in (package, package / "_runtime" / "cpu"):
+        (folder / "__pycache__").touch()  # a file stops even root
+    script = (
+        "import torch, p4m; print(p4m.Head(1, 1, backend='numba')(torch.ones(1, 8, 2, 2)).dim())"
+    )
+    nowhere = package / "__pycache__"
+    assert python("-c", script, cwd=tmp_path, HOME=nowhere, XDG_CACHE_HOME=nowhere).stdout == "4\n"

@@ -148,3 +148,19 @@ kernelgen.build({NEW}, ".")
 Conv(1, 1, backend="numba")(torch.ones(1, 2, 3, 3))
 """
     assert "rebuilt after its import" in python("-c", script, cwd=tmp_path, check=False).stderr
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+def test_something_in_place_of_an_inner_folder(tmp_path, is_link):
+    obstacle, elsewhere = tmp_path / "kernels" / "_runtime", tmp_path / "elsewhere"
+    obstacle.parent.mkdir()
+    elsewhere.mkdir()
+    (elsewhere / "plan.py").write_text("mine")
+    obstacle.symlink_to(elsewhere) if is_link else obstacle.write_text("mine")
+    with pytest.raises(kernelgen.OutputError, match="_runtime: a file or a link"):
+        kernelgen.build(OLD, tmp_path)
+    assert {path.name for path in obstacle.parent.iterdir()} == {"_runtime", "__pycache__"}
+    with pytest.warns(UserWarning, match=r"_runtime\.bak"):
+        kernelgen.build(OLD, tmp_path, force=True)
+    kernelgen.build(OLD, tmp_path, check=True)
+    assert contents(elsewhere) == {"plan.py": b"mine"}

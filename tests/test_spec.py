@@ -130,8 +130,9 @@ def test_a_fault_is_named_with_its_place_and_a_cure(tmp_path, old, new, line, wo
         (SPEC.replace("name: p4m\n", ""), "my-spec.yaml", "Add 'name: my_spec'"),
         (f"{SPEC}# caf\xe9".encode("latin-1"), "spec.yaml", r"spec\.yaml:8: .*UTF-8"),
         (SPEC + "#" * 2**18, "spec.yaml", "limit of 256 KiB"),
+        (SPEC.replace("p4m", r'"\U7FFFFFFF"'), "spec.yaml", "names no character"),
     ],
-    ids=["name", "encoding", "size"],
+    ids=["name", "encoding", "size", "escape"],
 )
 def test_faults_of_the_file_itself(tmp_path, content, name, message):
     with pytest.raises(kernelgen.SpecError, match=message):
@@ -151,7 +152,7 @@ def test_a_spec_cannot_run_code(tmp_path):
 
 
 def test_awkward_but_valid_names_work():
-    names = ["on", "Conv", "conv", "Größe", "Grüße", "torch", "tuple", "regular", "gather"]
+    names = ["on", "Conv", "conv", "Größe", "Grüße", "卷积", "torch", "tuple", "regular", "gather"]
     package = kernelgen.load(grid_spec("C2", **dict.fromkeys(names, ("trivial", "regular", 1))))
     assert [getattr(package, name)(1, 1).plan.name for name in names] == names
 

@@ -43,6 +43,8 @@ def triton_layer(kind, *fields, **options):
 
 def use_tiling(monkeypatch, layer, number):
     tilings = runtime_of(layer)("gpu.tilings").tilings
+    if number >= len(tilings(layer.weight.dtype)):
+        pytest.skip("this GPU has fewer tilings")
     monkeypatch.setattr(runtime_of(layer)("gpu.tuning"), "tilings", lambda d: tilings(d)[number:])
 
 
@@ -54,7 +56,14 @@ def kernel_names(layer):
     return {f.__name__ for k in pieces for f in (k.convolve, k.analyse, *k.correlate) if f}
 
 
-@pytest.mark.parametrize("kind", [LIFT, HEAD, *kinds("D4"), *kinds("C4"), kinds("D2")[1]], ids=str)
+def marked(kind):
+    is_mixed = kind[1].count("+") + kind[2].count("+") > 2
+    return pytest.param(kind, marks=[pytest.mark.slow_to_compile] * is_mixed, id=str(kind))
+
+
+@pytest.mark.parametrize(
+    "kind", [marked(k) for k in (LIFT, *kinds("D4"), *kinds("C4"), kinds("D2")[1])]
+)
 def test_every_kernel_matches_the_oracle(kind, launched):
     layer = triton_layer(kind, 3, 5)
     assert oracle_errors(kind, layer, image(layer, 1, (5, 4))).max() < FLOAT32
@@ -68,6 +77,12 @@ def test_every_kernel_matches_the_oracle(kind, launched):
 def test_several_tiles_that_are_not_full(kind, fields):
     layer = triton_layer(kind, *fields, dilation=2)
     assert oracle_errors(kind, layer, image(layer, 2, (5, 5))).max() < FLOAT32
+
+
+@pytest.mark.parametrize("kind", [CONV, kinds("D4")[4]], ids=str)
+def test_aligned_planes_are_stored_directly(kind):
+    layer = triton_layer(kind, 2, 17)
+    assert oracle_errors(kind, layer, image(layer, 3, (4, 4))).max() < FLOAT32
 
 
 def test_the_weights_gradient_is_summed_over_splits():

@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="d9901eca3353f8fb",
+    digest="6bd749f56ad146ca",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

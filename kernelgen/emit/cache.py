@@ -23,7 +23,7 @@ def import_package(package: Package, meaning: str) -> ModuleType:
     with _IMPORTING:
         if name not in sys.modules:
             folder = _cache() / package.digest / name
-            write_package(package, folder)
+            write_package(package, folder, force=True)
             # Spawned workers inherit the path, and so can unpickle layers.
             sys.path.append(str(folder.parent))
             importlib.invalidate_caches()

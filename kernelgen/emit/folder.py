@@ -41,10 +41,8 @@ def differences(package: Package, folder: Path) -> list[str]:
 def write_package(package: Package, folder: Path, force: bool = False) -> list[Path]:
     """Bring a folder up to date, and return the backups that `force` made."""
     try:
-        if not force:
-            if not differences(package, folder):
-                return []
-            _refuse_to_lose_work(package, folder)
+        if _has_readable_manifest(folder) and not differences(package, folder):
+            return []
         (folder / _WORKROOM).mkdir(parents=True, exist_ok=True)
         with FileLock(folder / _WORKROOM / "build.lock"):
             return _write(package, folder, force)
@@ -54,6 +52,8 @@ def write_package(package: Package, folder: Path, force: bool = False) -> list[P
 
 def _write(package: Package, folder: Path, force: bool) -> list[Path]:
     backups = []
+    if not force:
+        _refuse_to_lose_work(package, folder)
     if force and not _has_readable_manifest(folder):
         backups.append(_set_aside(folder / MANIFEST))
     backups += [_set_aside(folder / name) for name in _endangered(package, folder) if force]
@@ -88,12 +88,23 @@ def _refuse_to_lose_work(package: Package, folder: Path) -> None:
 def _endangered(package: Package, folder: Path) -> dict[str, str]:
     """Return the files that a build would replace or remove, though it did not write them."""
     manifest, wanted = _read_manifest(folder), _hashes(package.files)
-    return {
-        name: "edited since it was generated" if name in manifest else "not written by kernelgen"
-        for name in sorted(wanted.keys() | manifest.keys())
-        if _hash_on_disk(folder / name)
-        not in (None, *manifest.get(name, ()), *wanted.get(name, ()))
+    names = sorted(wanted.keys() | manifest.keys())
+    parents = sorted({parent for name in names for parent in Path(name).parents[:-1]})
+    in_the_way = [p for p in parents if (folder / p).is_symlink() or (folder / p).is_file()]
+    endangered = {
+        parent.as_posix(): "a file or a link, where a folder must go"
+        for parent in in_the_way
+        if not any(above in in_the_way for above in parent.parents)
     }
+    for name in names:
+        ours = None, *manifest.get(name, ()), *wanted.get(name, ())
+        is_reachable = not any(parent in in_the_way for parent in Path(name).parents)
+        if is_reachable and _hash_on_disk(folder / name) not in ours:
+            edited = name in manifest
+            endangered[name] = (
+                "edited since it was generated" if edited else "not written by kernelgen"
+            )
+    return endangered
 
 
 def _set_aside(path: Path) -> Path:
@@ -147,10 +158,7 @@ def _read_manifest(folder: Path) -> Manifest:
         manifest = {name: list(hashes) for name, hashes in json.loads(path.read_bytes()).items()}
     except (ValueError, TypeError, AttributeError):
         manifest = None
-    root = folder.resolve()
-    if manifest is None or not all(
-        (root / n).parent.resolve().is_relative_to(root) for n in manifest
-    ):
+    if manifest is None or any(Path(name).anchor or ".." in Path(name).parts for name in manifest):
         raise OutputError(
             f"{path}: the manifest is damaged, so generated files cannot be told from yours. "
             "Pass --force to build anyway and keep what differs as *.bak."

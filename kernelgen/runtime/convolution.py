@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .choice import Choice, check_backend, choose
+from .choice import Choice, check_backend, choose, suits_triton
 from .contraction import Convolution
 from .cpu.costs import profitable_sizes
 from .expansion import Expansion, dense_filter, field_expansion, filter_expansion
@@ -36,9 +36,11 @@ class _Tables(NamedTuple):
 
     filters: list[Expansion]
     bias: Expansion
+    weight_shape: tuple[int, int, int]
     in_channels: int
     is_ordinary: bool
     profitable: list[tuple[float, float]]
+    suits_triton: bool
 
 
 class GridConv(BasisModule[_Tables]):
@@ -194,9 +196,20 @@ class GridConv(BasisModule[_Tables]):
         return x[None] if is_single else x
 
     def _choose(self, x: Tensor, weight: Tensor, channels_last: bool) -> Choice:
+        if weight.shape != self._tables.weight_shape:
+            raise ValueError(
+                f"{type(self).__name__} expects a weight of shape "
+                f"{list(self._tables.weight_shape)}, got {list(weight.shape)}"
+            )
         if x.dtype != weight.dtype or x.device != weight.device:
             check_operand(type(self).__name__, x, weight)
-        return choose(self.backend, x, weight, self._tables.profitable[channels_last])
+        return choose(
+            self.backend,
+            x,
+            weight,
+            self._tables.profitable[channels_last],
+            self._tables.suits_triton,
+        )
 
     def _make_tables(self) -> _Tables:
         plan, weight, window = self.plan, self.weight, self._window
@@ -204,9 +217,11 @@ class GridConv(BasisModule[_Tables]):
         return _Tables(
             [filter_expansion(plan, weight, layout) for layout in layouts],
             field_expansion(plan.target.invariants(), weight),
+            (*fields, plan.dimension),
             self.in_type.size,
             is_ordinary(window),
             [profitable_sizes(plan, window, fields, weight.itemsize, layout) for layout in layouts],
+            suits_triton(plan, fields),
         )
 
     def _fingerprint(self) -> str:

@@ -18,7 +18,9 @@ class Expansion:
     """
 
     terms: int
-    columns: Tensor
+    rows: int
+    row: Tensor
+    columns: Tensor  # `row`, expanded once for all calls
     values: Tensor | None
 
     @staticmethod
@@ -26,15 +28,14 @@ class Expansion:
         """Take arrays [term, ...] for tensors with the rows, device and dtype of `like`."""
         factors = None if (values == 1).all() else torch.from_numpy(values.flatten()).to(like)
         index = torch.from_numpy(columns.flatten()).to(like.device)
-        return Expansion(len(columns), index.expand(len(like), -1), factors)
+        return Expansion(len(columns), len(like), index, index.expand(len(like), -1), factors)
 
     def __call__(self, rows: Tensor) -> Tensor:
         """Map [rows, coefficients] to [rows, entries]."""
-        columns = self.columns
-        # DataParallel and FSDP move parameters without telling the module.
-        entries = rows.gather(
-            1, columns if columns.device == rows.device else columns.to(rows.device)
-        )
+        # Export stores only whole tensors, and DataParallel moves parameters unannounced.
+        is_ready = not torch.compiler.is_compiling() and self.row.device == rows.device
+        columns = self.columns if is_ready else self.row.to(rows.device).expand(self.rows, -1)
+        entries = rows.gather(1, columns)
         if self.values is not None:
             entries = entries * self.values.to(rows)
         return entries if self.terms == 1 else entries.unflatten(1, (self.terms, -1)).sum(1)

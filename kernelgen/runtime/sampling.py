@@ -110,6 +110,8 @@ def averaged(x: Tensor, window: Window) -> tuple[Tensor, Window]:
     if max(box) == 1:
         return x, window
     ones = (1,) * len(box)
+    if x.is_mps:  # whose channels-last pooling has a wrong gradient
+        x = x.contiguous()
     if max(stencil) == 1 and max(padding) == 0:
         return F.avg_pool2d(x, box, stride), Window(stencil, ones, padding, dilation, ones)
     # Channels first, the CPU's pooling takes several times as long as the convolution.
@@ -117,4 +119,7 @@ def averaged(x: Tensor, window: Window) -> tuple[Tensor, Window]:
         x = in_layout(x, channels_last=True)
     inner = [min(size - 1, pixels) for size, pixels in zip(box, padding, strict=True)]
     outer = tuple([pixels - used for pixels, used in zip(padding, inner, strict=True)])
+    if not x.is_cpu and any(inner):
+        # CUDA's channels-last pooling ignores its padding in the gradient.
+        x, inner = F.pad(x, [inner[1], inner[1], inner[0], inner[0]]), [0, 0]
     return F.avg_pool2d(x, box, ones, inner), Window(stencil, stride, outer, dilation, ones)

@@ -29,6 +29,8 @@ def parse_file(path: Path) -> Value:
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise SpecError(f"{path}:{line}: {error.reason}. Save the spec as UTF-8 text.") from None
+    except (ValueError, OverflowError):
+        raise SpecError(f"{path}: invalid YAML: a \\U escape names no character.") from None
     except RecursionError:
         raise SpecError(f"{path}:1: the YAML is nested too deeply to be a spec.") from None
     if not documents:

@@ -11,11 +11,13 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from .modules import autocast_dtype
+from .plan import LayerPlan
 
 BACKENDS = ("auto", "triton", "numba", "torch")
 
-TRITON_LEAST_FIELDS = 8
-"""Below this, Triton's narrowest tile of 16 fields would be mostly padding."""
+_TRITON_LEAST_FIELDS = 8
+_TRITON_LEAST_SAVING = 2
+_TRITON_MOST_LOOPS = 6
 
 _HALF_DTYPES = (torch.bfloat16, torch.float16)
 _TRITON_DTYPES = (torch.float32, *_HALF_DTYPES)
@@ -42,11 +44,26 @@ _BY_NAME = {name: Choice(name, "it was asked for by name") for name in BACKENDS}
 _DENSE_ON_CPU = Choice("torch", "at this width and size the dense kernel is as fast")
 _HALF_ON_CPU = Choice("torch", "only the dense kernel has half-precision arithmetic on the CPU")
 _IRREPS_ON_CPU = Choice("numba", "at this width and size the irrep basis is faster")
-_DENSE_ON_GPU = Choice("torch", "the layer is too narrow to fill a tile")
+_DENSE_ON_GPU = Choice("torch", "the layer is too narrow, too mixed or saves too little for Triton")
 _TIMED = Choice("auto", "the candidates are timed once for each bucket of shapes")
 
 
-def choose(asked: str, x: Tensor, weight: Tensor, profitable: tuple[float, float]) -> Choice:
+def suits_triton(plan: LayerPlan, fields: tuple[int, int]) -> bool:
+    """Tell whether Triton is worth timing.
+
+    It is not if its tiles would be mostly padding, if little arithmetic is saved, or if the
+    features have so many kinds of summand that compiling would take minutes.
+    """
+    return min(fields) >= _TRITON_LEAST_FIELDS and all(
+        program.dense_products >= _TRITON_LEAST_SAVING * program.products
+        and len(program.patch) * len(program.target) <= _TRITON_MOST_LOOPS
+        for program in (plan.forward, plan.adjoint)
+    )
+
+
+def choose(
+    asked: str, x: Tensor, weight: Tensor, profitable: tuple[float, float], try_triton: bool
+) -> Choice:
     """Choose a back end. One asked for by name runs or raises.
 
     On the CPU, the irrep basis pays for inputs whose number of values lies in `profitable`.
@@ -63,7 +80,7 @@ def choose(asked: str, x: Tensor, weight: Tensor, profitable: tuple[float, float
             return _DENSE_ON_CPU
         if (autocast_dtype(x) or x.dtype) in _HALF_DTYPES:
             return _HALF_ON_CPU
-    elif min(weight.shape[:2]) < TRITON_LEAST_FIELDS:
+    elif not try_triton:
         return _DENSE_ON_GPU
     if obstacle := _obstacle("numba" if x.is_cpu else "triton", x, weight):
         return Choice("torch", obstacle)

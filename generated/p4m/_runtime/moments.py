@@ -21,6 +21,9 @@ def channel_moments(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def channel_affine(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     """Return `x * scale + shift` for each channel, in one pass and in the dtype of `x`."""
+    if not x.is_contiguous() and x.is_contiguous(memory_format=torch.channels_last):
+        # batch_norm's CPU gradient is wrong unless axes of length 1 have their usual strides.
+        x = x.to(memory_format=torch.channels_last)
     half = torch.full_like(scale, 0.5).detach()
     return F.batch_norm(x, torch.zeros_like(half), half, scale, shift, training=False, eps=0.5)
 

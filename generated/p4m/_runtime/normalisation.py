@@ -113,7 +113,8 @@ class BatchNorm(BasisModule[_Tables]):
         momentum = self._next_momentum() if measure else 0.0
 
         fields = self.in_type.fields
-        if self._tables.is_one_permutation and x.is_contiguous() and x.numel():
+        is_ordinary = self._tables.is_one_permutation and x.is_contiguous() and x.numel()
+        if is_ordinary and not isinstance(momentum, Tensor):
             states = self.running_mean, self.running_var, self.weight, self.bias
             mean, variance, weight, bias = (s if s is None else s.view(-1) for s in states)
             grouped = x.view(x.shape[0], fields, -1)
@@ -137,11 +138,13 @@ class BatchNorm(BasisModule[_Tables]):
             f"track_running_stats={self.track_running_stats}"
         )
 
-    def _next_momentum(self) -> float:
-        if self.num_batches_tracked is None:
+    def _next_momentum(self) -> float | Tensor:
+        """Count the batch. A cumulative average's momentum stays a tensor, so that it compiles."""
+        batches, variance = self.num_batches_tracked, self.running_var
+        if batches is None or variance is None or not self.track_running_stats:
             return 0.0
-        self.num_batches_tracked.add_(1)
-        return 1 / float(self.num_batches_tracked) if self.momentum is None else self.momentum
+        batches.add_(1)
+        return 1 / batches.to(variance.dtype) if self.momentum is None else self.momentum
 
     def _recall(self, x: Tensor, dtype: torch.dtype) -> tuple[Tensor | None, Tensor]:
         mean, variance = self.running_mean, self.running_var
@@ -149,7 +152,7 @@ class BatchNorm(BasisModule[_Tables]):
             variance = x.new_ones(self.in_type.fields, len(self.in_type.feature.summands))
         return None if mean is None else mean.to(dtype), variance.to(dtype)
 
-    def _measure(self, x: Tensor, momentum: float) -> tuple[Tensor | None, Tensor]:
+    def _measure(self, x: Tensor, momentum: float | Tensor) -> tuple[Tensor | None, Tensor]:
         """Return the batch's invariant mean and its variance about it, and record them."""
         invariants, summands, _ = self._tables
         parts = self.in_type.feature.summands

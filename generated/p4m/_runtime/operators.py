@@ -58,8 +58,10 @@ class Operators:
     def _register(self, name: str) -> None:
         forward, backward = f"{name}::convolve", f"{name}::convolve_backward"
         library = torch.library
-        library.define(forward, f"(Tensor x, Tensor weight, Tensor? bias, {_SETTINGS}) -> Tensor")
-        library.define(
+        # Back ends keep tables between calls, which Inductor's CUDA graph pool does not allow.
+        define = partial(library.define, tags=[torch.Tag.cudagraph_unsafe])
+        define(forward, f"(Tensor x, Tensor weight, Tensor? bias, {_SETTINGS}) -> Tensor")
+        define(
             backward,
             f"(Tensor gradient, Tensor x, Tensor weight, bool[] needs, {_SETTINGS})"
             " -> (Tensor, Tensor)",

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from triton import cdiv, next_power_of_2
 
 from ..contraction import Contraction
 from ..layouts import allocate, is_channels_last
 from . import tables
 from .kernels import combine, stage
-from .tilings import Tiling, precision
+from .tilings import Tiling, cdiv, next_power_of_2, precision
 
 _PROGRAMS_TO_FILL = 256
 _LEAST_NODES_IN_A_SPLIT = 256

@@ -6,6 +6,17 @@ import torch
 import triton
 
 
+# Triton's own versions of these two take microseconds, and a launch needs a dozen.
+def cdiv(size: int, tile: int) -> int:
+    """Return the number of tiles that cover a size."""
+    return -(-size // tile)
+
+
+def next_power_of_2(size: int) -> int:
+    """Return the least power of two that holds a size."""
+    return 1 << (size - 1).bit_length()
+
+
 class Tile(NamedTuple):
     """One kernel's share of the nodes, source fields and target fields, and how it is compiled."""
 
@@ -18,8 +29,8 @@ class Tile(NamedTuple):
     def fitted(self, target_fields: int, source_fields: int) -> "Tile":
         """Shrink to a narrow layer. A product needs at least 16 on each side."""
         return self._replace(
-            sources=min(self.sources, max(16, triton.next_power_of_2(source_fields))),
-            targets=min(self.targets, max(16, triton.next_power_of_2(target_fields))),
+            sources=min(self.sources, max(16, next_power_of_2(source_fields))),
+            targets=min(self.targets, max(16, next_power_of_2(target_fields))),
         )
 
     def arguments(self) -> dict[str, int]:

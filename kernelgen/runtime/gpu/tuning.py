@@ -62,7 +62,7 @@ class Tuner:
         )
         name = "torch" if best is None else "triton"
         if not seconds:
-            return name, "a fixed rule decides in deterministic mode and during graph capture"
+            return name, "a fixed rule decides when the candidates may not be timed"
         triton = min(value for candidate, value in seconds.items() if candidate is not None)
         return (
             name,

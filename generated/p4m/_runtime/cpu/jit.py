@@ -57,8 +57,11 @@ def _tagged(function: Callable[..., Any], *variant: object) -> Callable[..., Any
 
 @cache
 def _compile(function: Callable[..., None], arguments: tuple[Any, ...]) -> Any:
-    compiler = numba.cfunc(types.void(*arguments), cache=True, **_OPTIONS)
-    return compiler(_tagged(function, *arguments))
+    signature, named = types.void(*arguments), _tagged(function, *arguments)
+    try:
+        return numba.cfunc(signature, cache=True, **_OPTIONS)(named)
+    except (RuntimeError, OSError):  # no folder takes the cache, as in a read-only container
+        return numba.cfunc(signature, **_OPTIONS)(named)
 
 
 def compiled(function: Callable[..., None], *arguments: Any) -> int:
