@@ -44,7 +44,7 @@ def against_conv2d(
         for channels, target in targets.items():
             layer = kernelgen.load(P4M).Conv(channels // 8, channels // 8).to(like)
             x = torch.randn(batch, channels, size, size).to(like)
-            timing = time_layer(layer, x, seconds=2 if x.is_cpu else 0.3)
+            timing = time_layer(layer, x, seconds=3 if x.is_cpu else 0.3)
             training = timing.dense_training / timing.training
             inference = timing.dense_inference / timing.inference
             layouts = (False, True)

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from kernelgen.runtime.convolution import GridConv
+from kernelgen.runtime.layouts import in_layout, is_channels_last
 from kernelgen.runtime.plan import Sparse
 from kernelgen.runtime.sampling import averaged, centred
 from kernelgen.runtime.windows import Window
@@ -33,9 +34,11 @@ class Expanded(nn.Module):
         dense = (self.weight @ self.basis).view(self.blocks).transpose(1, 2).reshape(self.filter)
         bias = None if self.bias is None else (self.bias @ self.invariants).view(-1)
         window = self.window
-        if not self.is_plain:
-            x, window = averaged(*centred(x, window, self.mode, "Expanded"))
-        return F.conv2d(x, dense, bias, window.stride, window.padding, window.dilation)
+        if self.is_plain:
+            return F.conv2d(x, dense, bias, window.stride, window.padding, window.dilation)
+        samples, window = averaged(*centred(x, window, self.mode, "Expanded"))
+        y = F.conv2d(samples, dense, bias, window.stride, window.padding, window.dilation)
+        return in_layout(y, is_channels_last(x))
 
 
 def _transposed(matrix: Sparse) -> Tensor:

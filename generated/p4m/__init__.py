@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="6bd749f56ad146ca",
+    digest="19716b5a95266cc3",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -12,7 +12,7 @@ from ._runtime.gpu.device import gather, locate, operand
 from ._runtime.gpu.images import load_fields, store_fields
 from ._runtime.gpu.launch import Kernels
 
-DIGEST = "6bd749f56ad146ca"
+DIGEST = "19716b5a95266cc3"
 
 
 @triton.jit

@@ -1,6 +1,6 @@
 """Expand free coefficients into the dense tensors that they stand for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ class Expansion:
     row: Tensor
     columns: Tensor  # `row`, expanded once for all calls
     values: Tensor | None
+    is_identity: bool = False
+    matrix: Tensor | None = None  # for a filter that needs no reordering: a product is faster
 
     @staticmethod
     def of(columns: NDArray[np.int64], values: NDArray[np.float64], like: Tensor) -> "Expansion":
@@ -32,6 +34,8 @@ class Expansion:
 
     def __call__(self, rows: Tensor) -> Tensor:
         """Map [rows, coefficients] to [rows, entries]."""
+        if self.is_identity:
+            return rows
         # Export stores only whole tensors, and DataParallel moves parameters unannounced.
         is_ready = not torch.compiler.is_compiling() and self.row.device == rows.device
         columns = self.columns if is_ready else self.row.to(rows.device).expand(self.rows, -1)
@@ -51,7 +55,8 @@ class Expansion:
 
 def field_expansion(matrix: Sparse, like: Tensor) -> Expansion:
     """Return the expansion by a matrix that acts on each field alone."""
-    return Expansion.of(*matrix.padded(), like)
+    expansion = Expansion.of(*matrix.padded(), like)
+    return replace(expansion, is_identity=matrix.shape == (1, 1) and matrix.values == (1,))
 
 
 def filter_expansion(plan: LayerPlan, weight: Tensor, channels_last: bool) -> Expansion:
@@ -62,12 +67,18 @@ def filter_expansion(plan: LayerPlan, weight: Tensor, channels_last: bool) -> Ex
     values = np.broadcast_to(values.reshape(shape), columns.shape)
     if channels_last:
         columns, values = np.moveaxis(columns, -1, 2), np.moveaxis(values, -1, 2)
-    return Expansion.of(columns, values, weight)
+    expansion = Expansion.of(columns, values, weight)
+    if plan.target.dimension > 1 or plan.taps > 1:
+        return expansion
+    matrix = np.zeros(plan.basis.shape[::-1])
+    matrix[plan.basis.columns, plan.basis.rows] = plan.basis.values
+    return replace(expansion, matrix=torch.from_numpy(matrix).to(weight))
 
 
 def dense_filter(plan: LayerPlan, weight: Tensor, expand: Expansion, channels_last: bool) -> Tensor:
     """Return the filter [out channels, in channels, *stencil] that `conv2d` takes."""
-    entries = expand(weight.flatten(1))
+    matrix = expand.matrix
+    entries = expand(weight.flatten(1)) if matrix is None else weight @ matrix.to(weight)
     channels = weight.shape[1] * plan.forward.source_dimension
     if channels_last:
         return entries.view(-1, *plan.stencil, channels).permute(0, 3, 1, 2)

@@ -1,6 +1,6 @@
 """Expand free coefficients into the dense tensors that they stand for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,7 +14,8 @@ from .plan import LayerPlan, Sparse
 class Expansion:
     """A sparse matrix, applied to the rows of a tensor with a single gather.
 
-    `values` is None if they are all 1, as for features that are permutations.
+    `values` is None if they are all 1, as for features that are permutations. If `matrix` is
+    given, the expansion is that small matrix on each run of coefficients, and multiplying is faster.
     """
 
     terms: int
@@ -22,6 +23,7 @@ class Expansion:
     row: Tensor
     columns: Tensor  # `row`, expanded once for all calls
     values: Tensor | None
+    matrix: Tensor | None = None
 
     @staticmethod
     def of(columns: NDArray[np.int64], values: NDArray[np.float64], like: Tensor) -> "Expansion":
@@ -32,6 +34,8 @@ class Expansion:
 
     def __call__(self, rows: Tensor) -> Tensor:
         """Map [rows, coefficients] to [rows, entries]."""
+        if self.matrix is not None:
+            return (rows.reshape(-1, len(self.matrix)) @ self.matrix.to(rows)).view(self.rows, -1)
         # Export stores only whole tensors, and DataParallel moves parameters unannounced.
         is_ready = not torch.compiler.is_compiling() and self.row.device == rows.device
         columns = self.columns if is_ready else self.row.to(rows.device).expand(self.rows, -1)
@@ -62,7 +66,12 @@ def filter_expansion(plan: LayerPlan, weight: Tensor, channels_last: bool) -> Ex
     values = np.broadcast_to(values.reshape(shape), columns.shape)
     if channels_last:
         columns, values = np.moveaxis(columns, -1, 2), np.moveaxis(values, -1, 2)
-    return Expansion.of(columns, values, weight)
+    expansion = Expansion.of(columns, values, weight)
+    if plan.target.dimension > 1 or plan.taps > 1:
+        return expansion
+    matrix = np.zeros(plan.basis.shape[::-1])
+    matrix[plan.basis.columns, plan.basis.rows] = plan.basis.values
+    return replace(expansion, matrix=torch.from_numpy(matrix).to(weight))
 
 
 def dense_filter(plan: LayerPlan, weight: Tensor, expand: Expansion, channels_last: bool) -> Tensor:

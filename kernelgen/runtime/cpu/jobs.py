@@ -6,7 +6,7 @@ relative to the worker's own scratch memory.
 
 from typing import NamedTuple
 
-CHUNK = 32
+CHUNK = 16
 """Source nodes are brought into the cache this many at a time."""
 
 

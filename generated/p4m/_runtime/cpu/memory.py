@@ -20,7 +20,7 @@ _LINE = 16
 
 _PATCH_BYTES = 256 * 1024
 _RING_BYTES = 16 * 1024 * 1024
-_TILE_NODES = (16, 32, 48)
+_TILE_NODES = (16, 32)
 
 Function = Callable[..., None]
 
