@@ -1,6 +1,7 @@
 """The measurements that the CPU and GPU benchmarks share. Each yields rows of plain data."""
 
 import json
+import os
 import random
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
@@ -116,6 +117,7 @@ def peak_bytes(step: Step, like: torch.Tensor) -> int:
         before = torch.cuda.memory_allocated()
         step()
         return torch.cuda.max_memory_allocated() - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it logs each start and stop
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         step()
     events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]

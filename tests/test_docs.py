@@ -67,7 +67,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_digits_example_learns_and_is_invariant():
     output = python(
-        "-m", "examples.rotated_digits", "--digits=750", "--epochs=4", "--device=cpu"
+        "-m", "examples.rotated_digits", "--digits=1250", "--epochs=6", "--device=cpu"
     ).stdout
     pattern = r"([\d,]+) weights.* accuracy ([\d.]+)%, ([\d,]+) of"
     p4m, plain = ([float(x.replace(",", "")) for x in row] for row in re.findall(pattern, output))

@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="19716b5a95266cc3",
+    digest="db9a72ccbe60385d",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -12,7 +12,7 @@ from ._runtime.gpu.device import gather, locate, operand
 from ._runtime.gpu.images import load_fields, store_fields
 from ._runtime.gpu.launch import Kernels
 
-DIGEST = "19716b5a95266cc3"
+DIGEST = "db9a72ccbe60385d"
 
 
 @triton.jit

@@ -14,8 +14,7 @@ from .plan import LayerPlan, Sparse
 class Expansion:
     """A sparse matrix, applied to the rows of a tensor with a single gather.
 
-    `values` is None if they are all 1, as for features that are permutations. If `matrix` is
-    given, the expansion is that small matrix on each run of coefficients, and multiplying is faster.
+    `values` is None if they are all 1, as for features that are permutations.
     """
 
     terms: int
@@ -23,7 +22,8 @@ class Expansion:
     row: Tensor
     columns: Tensor  # `row`, expanded once for all calls
     values: Tensor | None
-    matrix: Tensor | None = None
+    is_identity: bool = False
+    matrix: Tensor | None = None  # for a filter that needs no reordering: a product is faster
 
     @staticmethod
     def of(columns: NDArray[np.int64], values: NDArray[np.float64], like: Tensor) -> "Expansion":
@@ -34,8 +34,8 @@ class Expansion:
 
     def __call__(self, rows: Tensor) -> Tensor:
         """Map [rows, coefficients] to [rows, entries]."""
-        if self.matrix is not None:
-            return (rows.reshape(-1, len(self.matrix)) @ self.matrix.to(rows)).view(self.rows, -1)
+        if self.is_identity:
+            return rows
         # Export stores only whole tensors, and DataParallel moves parameters unannounced.
         is_ready = not torch.compiler.is_compiling() and self.row.device == rows.device
         columns = self.columns if is_ready else self.row.to(rows.device).expand(self.rows, -1)
@@ -55,7 +55,8 @@ class Expansion:
 
 def field_expansion(matrix: Sparse, like: Tensor) -> Expansion:
     """Return the expansion by a matrix that acts on each field alone."""
-    return Expansion.of(*matrix.padded(), like)
+    expansion = Expansion.of(*matrix.padded(), like)
+    return replace(expansion, is_identity=matrix.shape == (1, 1) and matrix.values == (1,))
 
 
 def filter_expansion(plan: LayerPlan, weight: Tensor, channels_last: bool) -> Expansion:
@@ -76,7 +77,8 @@ def filter_expansion(plan: LayerPlan, weight: Tensor, channels_last: bool) -> Ex
 
 def dense_filter(plan: LayerPlan, weight: Tensor, expand: Expansion, channels_last: bool) -> Tensor:
     """Return the filter [out channels, in channels, *stencil] that `conv2d` takes."""
-    entries = expand(weight.flatten(1))
+    matrix = expand.matrix
+    entries = expand(weight.flatten(1)) if matrix is None else weight @ matrix.to(weight)
     channels = weight.shape[1] * plan.forward.source_dimension
     if channels_last:
         return entries.view(-1, *plan.stencil, channels).permute(0, 3, 1, 2)

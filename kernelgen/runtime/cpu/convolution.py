@@ -2,7 +2,7 @@
 
 from .jit import inlined
 from .jobs import Call, Setup, Table, Tile
-from .products import multiply
+from .products import add_gradient, apply_block
 from .simd import Pointer, address_of, at, call, floats, integers, lanes, load, records, store
 from .staging import find_taps, forget_sample, move_rows
 from .transposes import transpose
@@ -65,17 +65,8 @@ def _mix_tile(
 
 @inlined
 def _write_result(job: Call, setup: Setup, scratch: Pointer, start: int, count: int) -> None:
-    patch, spectrum, staged = setup.patch, setup.spectrum, setup.staged
-    for index in range(setup.products.length):
-        left, sums, right, depth, vectors = records(setup.products.address, 5)[index]
-        multiply(
-            at(scratch, patch.place + left),
-            at(floats(job.blocks, scratch), right),
-            at(scratch, spectrum.place + sums),
-            (patch.pitch, 1, vectors * lanes(scratch), spectrum.pitch, depth, 0),
-            count,
-            vectors,
-        )
+    spectrum, staged = setup.spectrum, setup.staged
+    _multiply(setup, scratch, floats(job.blocks, scratch), count, False)
     _mix_tile(setup.synthesis, setup, scratch, spectrum, staged, count)
     if job.bias:
         for row in range(count):
@@ -87,16 +78,20 @@ def _write_result(job: Call, setup: Setup, scratch: Pointer, start: int, count: 
 
 @inlined
 def _add_block_gradient(job: Call, setup: Setup, scratch: Pointer, start: int, count: int) -> None:
-    patch, spectrum, staged = setup.patch, setup.spectrum, setup.staged
+    staged = setup.staged
     move_rows(job.cotangent, setup.target, start, count, at(scratch, staged.place), True)
-    _mix_tile(setup.analysis, setup, scratch, staged, spectrum, count)
+    _mix_tile(setup.analysis, setup, scratch, staged, setup.spectrum, count)
+    _multiply(setup, scratch, at(scratch, setup.block_gradient), count, True)
+
+
+@inlined
+def _multiply(setup: Setup, scratch: Pointer, blocks: Pointer, count: int, gradient: bool) -> None:
+    patch, spectrum = setup.patch, setup.spectrum
     for index in range(setup.products.length):
-        left, right, out, depth, vectors = records(setup.products.address, 5)[index]
-        multiply(
-            at(scratch, patch.place + left),
-            at(scratch, spectrum.place + right),
-            at(scratch, setup.block_gradient + out),
-            (1, patch.pitch, spectrum.pitch, vectors * lanes(scratch), count, 1),
-            depth,
-            vectors,
-        )
+        in_patch, in_spectrum, in_blocks, depth, width = records(setup.products.address, 5)[index]
+        a, c = at(scratch, patch.place + in_patch), at(scratch, spectrum.place + in_spectrum)
+        shape, pitches = (count, depth, width), (patch.pitch, spectrum.pitch)
+        if gradient:
+            add_gradient(a, at(blocks, in_blocks), c, shape, pitches)
+        else:
+            apply_block(a, at(blocks, in_blocks), c, shape, pitches)

@@ -75,7 +75,7 @@ class Setup(NamedTuple):
     """All that stays the same from call to call.
 
     A mix's records are (function, table, length). A product's are (place in the patch, place in the
-    spectrum, place in the blocks, depth, vectors). An entry's are (place, step to the next field).
+    spectrum, place in the blocks, depth, width). An entry's are (place, step to the next field).
     """
 
     source: Rows

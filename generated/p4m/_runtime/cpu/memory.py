@@ -147,12 +147,12 @@ class Memory:
     def _tile(self, rows: int, pitch: int) -> Tile:
         return Tile(self._reserve(rows * pitch), pitch)
 
-    def _mix_lanes(self, fields: int) -> int:
-        """Mix narrow features in half registers, which never straddle a cache line."""
+    def _lanes_for(self, fields: int) -> int:
+        """Narrow rows take half registers, so that AVX-512 wastes no lanes or cache lines."""
         return self._lanes // 2 if VECTOR_BYTES == 64 and 2 * fields <= self._lanes else self._lanes
 
     def _rows(self, nodes: int, dimension: int, fields: int) -> Rows:
-        width = round_up(fields, self._mix_lanes(fields))
+        width = round_up(fields, self._lanes_for(fields))
         return Rows(nodes, dimension, fields, width, _odd_lines(dimension * width))
 
     def _ring(self, table: Neighbours, source: Rows) -> Ring:
@@ -177,16 +177,17 @@ class Memory:
         size = 0
         for number, block in enumerate(self._program.blocks):
             depth = block.rows * source.fields
-            pitch = round_up(block.columns * target.fields, self._lanes)
+            width = block.columns * target.fields
+            pitch = round_up(width, self._lanes_for(width))
             for copy in range(block.copies):
                 ends = patch.starts[number, copy], spectrum.starts[number, copy]
-                products.append((*ends, size, depth, pitch // self._lanes))
+                products.append((*ends, size, depth, pitch))
             entries += [
                 (size + row * source.fields * pitch + column * target.fields, pitch)
                 for row in range(block.rows)
                 for column in range(block.columns)
             ]
-            size += round_up(depth, TILE_ROWS) * pitch
+            size += round_up(depth, 2 * TILE_ROWS) * pitch
         return self._table(products), self._table(entries), size
 
     def _mix(
@@ -201,7 +202,7 @@ class Memory:
 
         Registers come last first, so that what spills past the end of a slot is overwritten.
         """
-        lanes = self._mix_lanes(rows.fields)
+        lanes = self._lanes_for(rows.fields)
         fields = np.arange(0, rows.fields, lanes)[::-1, None]
         records = []
         for function, butterfly in zip(functions, butterflies, strict=True):

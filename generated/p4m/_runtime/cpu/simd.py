@@ -84,6 +84,12 @@ class Emitter:
         first = self.builder.insert_element(empty, scalar, LANE(0))
         return self.shuffle(first, empty, [0] * self.lanes)
 
+    def load_repeated(self, address: ir.Value, count: int) -> ir.Value:
+        """Load `count` scalars, and fill an equal share of the lanes with each."""
+        kind = ir.VectorType(self.type.element, count)
+        scalars = self.builder.load(self.builder.bitcast(address, kind.as_pointer()), align=1)
+        return self.shuffle(scalars, scalars, [i * count // self.lanes for i in range(self.lanes)])
+
     def shuffle(self, left: ir.Value, right: ir.Value, lanes: list[int]) -> ir.Value:
         """Pick lanes from two registers laid end to end."""
         return self.builder.shuffle_vector(left, right, ir.VectorType(LANE, len(lanes))(lanes))
