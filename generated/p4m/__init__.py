@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="db9a72ccbe60385d",
+    digest="2673101ef670d65a",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -41,7 +41,8 @@ class Expansion:
         columns = self.columns if is_ready else self.row.to(rows.device).expand(self.rows, -1)
         entries = rows.gather(1, columns)
         if self.values is not None:
-            entries = entries * self.values.to(rows)
+            is_ready = is_ready and self.values.dtype == rows.dtype
+            entries = entries * (self.values if is_ready else self.values.to(rows))
         return entries if self.terms == 1 else entries.unflatten(1, (self.terms, -1)).sum(1)
 
     def pull_back(self, gradient: Tensor, coefficients: int) -> Tensor:

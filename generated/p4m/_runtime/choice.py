@@ -74,9 +74,11 @@ def choose(
             raise RuntimeError(f"backend={asked!r} cannot run this: {obstacle}. Use 'auto'.")
         return _BY_NAME[asked]
     if x.is_cpu:
-        # A compiled graph may have to serve every size, so it is chosen for large ones.
         least, most = profitable
-        if not (most == inf if torch.compiler.is_compiling() else least <= x.numel() <= most):
+        # A compiled graph may have to serve every size, so it is chosen for large ones.
+        if least > most or not (
+            most == inf if torch.compiler.is_compiling() else least <= x.numel() <= most
+        ):
             return _DENSE_ON_CPU
         if (autocast_dtype(x) or x.dtype) in _HALF_DTYPES:
             return _HALF_ON_CPU

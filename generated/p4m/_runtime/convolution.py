@@ -201,7 +201,7 @@ class GridConv(BasisModule[_Tables]):
                 f"{type(self).__name__} expects a weight of shape "
                 f"{list(self._tables.weight_shape)}, got {list(weight.shape)}"
             )
-        if x.dtype != weight.dtype or x.device != weight.device:
+        if x.dtype != weight.dtype or not (x.is_cpu and weight.is_cpu):
             check_operand(type(self).__name__, x, weight)
         return choose(
             self.backend,

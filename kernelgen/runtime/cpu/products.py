@@ -14,7 +14,6 @@ from .jit import inlined, subroutine
 from .machine import TILE_ROWS, TILE_VECTORS
 from .simd import INDEX, Emitter, Pointer, at, instruction, lanes, vector_of
 
-
 Shape = tuple[int, int, int]
 Pitches = tuple[int, int]
 
