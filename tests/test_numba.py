@@ -138,6 +138,8 @@ def test_auto_takes_the_irrep_basis_only_where_it_pays():
     x = image(wide, 4, (16, 16))
     assert wide.explain(x).startswith("numba: ")
     assert narrow.explain(image(narrow, 4, (16, 16))).startswith("torch: ")
+    with torch.autocast("cpu", torch.bfloat16):
+        assert make_layer(CONV, 8, 8).explain(x[:, :64]).startswith("torch: ")
     with torch.profiler.profile() as profile:
         y = wide(x)
     assert any(event.name.endswith("::convolve") for event in profile.events())

@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="2673101ef670d65a",
+    digest="436374fc9602ff53",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -12,7 +12,7 @@ from ._runtime.gpu.device import gather, locate, operand
 from ._runtime.gpu.images import load_fields, store_fields
 from ._runtime.gpu.launch import Kernels
 
-DIGEST = "2673101ef670d65a"
+DIGEST = "436374fc9602ff53"
 
 
 @triton.jit

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from .choice import Choice, check_backend, choose, suits_triton
 from .contraction import Convolution
-from .cpu.costs import profitable_sizes
+from .cpu.costs import Profitable, profitable_sizes
 from .expansion import Expansion, dense_filter, field_expansion, filter_expansion
 from .fields import FieldType
 from .layouts import in_layout, is_channels_last
@@ -39,7 +39,7 @@ class _Tables(NamedTuple):
     weight_shape: tuple[int, int, int]
     in_channels: int
     is_ordinary: bool
-    profitable: list[tuple[float, float]]
+    profitable: list[Profitable]
     suits_triton: bool
 
 

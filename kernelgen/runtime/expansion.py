@@ -9,6 +9,9 @@ from torch import Tensor
 
 from .plan import LayerPlan, Sparse
 
+_SMALL = 2**12
+"""Up to this many entries, multiplying by a field pair's basis beats gathering."""
+
 
 @dataclass(frozen=True)
 class Expansion:
@@ -69,10 +72,14 @@ def filter_expansion(plan: LayerPlan, weight: Tensor, channels_last: bool) -> Ex
     if channels_last:
         columns, values = np.moveaxis(columns, -1, 2), np.moveaxis(values, -1, 2)
     expansion = Expansion.of(columns, values, weight)
-    if plan.target.dimension > 1 or plan.taps > 1:
+    fields_are_outermost = plan.target.dimension == 1 and (plan.taps == 1 or not channels_last)
+    entries = plan.basis.shape[0]
+    if not (fields_are_outermost or weight.shape[1] == 1) or entries * plan.dimension > _SMALL:
         return expansion
-    matrix = np.zeros(plan.basis.shape[::-1])
-    matrix[plan.basis.columns, plan.basis.rows] = plan.basis.values
+    first = (array[..., 0, :] if channels_last else array[:, :, 0] for array in (columns, values))
+    weights, factors = (array.reshape(-1, entries) for array in first)
+    matrix = np.zeros((plan.dimension, entries))
+    np.add.at(matrix, (weights, np.arange(entries)), factors)
     return replace(expansion, matrix=torch.from_numpy(matrix).to(weight))
 
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from .cpu.costs import Profitable
 from .modules import autocast_dtype
 from .plan import LayerPlan
 
@@ -19,8 +20,7 @@ _TRITON_LEAST_FIELDS = 8
 _TRITON_LEAST_SAVING = 2
 _TRITON_MOST_LOOPS = 6
 
-_HALF_DTYPES = (torch.bfloat16, torch.float16)
-_TRITON_DTYPES = (torch.float32, *_HALF_DTYPES)
+_TRITON_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 _HAS_NUMBA = importlib.util.find_spec("numba") is not None
 _HAS_TRITON = importlib.util.find_spec("triton") is not None
 _HAS_COMPILER = bool(os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang"))
@@ -41,8 +41,7 @@ def check_backend(name: str) -> str:
 
 
 _BY_NAME = {name: Choice(name, "it was asked for by name") for name in BACKENDS}
-_DENSE_ON_CPU = Choice("torch", "at this width and size the dense kernel is as fast")
-_HALF_ON_CPU = Choice("torch", "only the dense kernel has half-precision arithmetic on the CPU")
+_DENSE_ON_CPU = Choice("torch", "at this width, size and dtype the dense kernel is as fast")
 _IRREPS_ON_CPU = Choice("numba", "at this width and size the irrep basis is faster")
 _DENSE_ON_GPU = Choice("torch", "the layer is too narrow, too mixed or saves too little for Triton")
 _TIMED = Choice("auto", "the candidates are timed once for each bucket of shapes")
@@ -62,26 +61,22 @@ def suits_triton(plan: LayerPlan, fields: tuple[int, int]) -> bool:
 
 
 def choose(
-    asked: str, x: Tensor, weight: Tensor, profitable: tuple[float, float], try_triton: bool
+    asked: str, x: Tensor, weight: Tensor, profitable: Profitable, try_triton: bool
 ) -> Choice:
-    """Choose a back end. One asked for by name runs or raises.
-
-    On the CPU, the irrep basis pays for inputs whose number of values lies in `profitable`.
-    """
+    """Choose a back end. One asked for by name runs or raises."""
     if asked != "auto":
         obstacle = None if check_backend(asked) == "torch" else _obstacle(asked, x, weight)
         if obstacle:
             raise RuntimeError(f"backend={asked!r} cannot run this: {obstacle}. Use 'auto'.")
         return _BY_NAME[asked]
     if x.is_cpu:
-        least, most = profitable
-        # A compiled graph may have to serve every size, so it is chosen for large ones.
-        if least > most or not (
-            most == inf if torch.compiler.is_compiling() else least <= x.numel() <= most
-        ):
+        least, most = profitable.usual
+        if least > most:
             return _DENSE_ON_CPU
-        if (autocast_dtype(x) or x.dtype) in _HALF_DTYPES:
-            return _HALF_ON_CPU
+        least, most = profitable.by_dtype.get(autocast_dtype(x) or x.dtype, profitable.usual)
+        # A compiled graph may have to serve every size, so it is chosen for large ones.
+        if not (most == inf if torch.compiler.is_compiling() else least <= x.numel() <= most):
+            return _DENSE_ON_CPU
     elif not try_triton:
         return _DENSE_ON_GPU
     if obstacle := _obstacle("numba" if x.is_cpu else "triton", x, weight):

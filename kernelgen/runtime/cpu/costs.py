@@ -8,9 +8,20 @@ on two AVX-512 cores; only their ratios matter.
 from math import inf, prod
 from typing import NamedTuple
 
+import torch
+
 from ..plan import LayerPlan, Program
 from ..windows import Window
-from .machine import SQUARE, VECTOR_BYTES
+from .machine import HAS_HALF_MATRIX_UNITS, SQUARE, VECTOR_BYTES
+
+Range = tuple[float, float]
+
+
+class Profitable(NamedTuple):
+    """The least and most input values for which the irrep basis pays. Dtypes only narrow it."""
+
+    usual: Range
+    by_dtype: dict[torch.dtype, Range]
 
 
 class Work(NamedTuple):
@@ -31,18 +42,38 @@ _PRICES = {  # by whether it is a training step: (irrep basis, dense)
 _MARGIN = 1.2
 """The fits are rough, so the irrep basis must promise at least this speed-up."""
 
+_BFLOAT16_MARGIN = 3.0
+"""Half precision runs here as float32, while the dense kernel may have bfloat16 products."""
+
 
 def profitable_sizes(
     plan: LayerPlan, window: Window, fields: tuple[int, int], itemsize: int, channels_last: bool
-) -> tuple[float, float]:
-    """Return the least and most input values for which both inference and training gain."""
+) -> Profitable:
+    """Return the ranges of input values in which both inference and training gain."""
+    usual, narrow = (
+        _gains(plan, window, fields, itemsize, channels_last, margin)
+        for margin in (_MARGIN, _BFLOAT16_MARGIN)
+    )
+    if HAS_HALF_MATRIX_UNITS:
+        return Profitable(usual, {torch.bfloat16: (inf, 0), torch.float16: (inf, 0)})
+    return Profitable(usual, {torch.bfloat16: narrow})
+
+
+def _gains(
+    plan: LayerPlan,
+    window: Window,
+    fields: tuple[int, int],
+    itemsize: int,
+    channels_last: bool,
+    margin: float,
+) -> Range:
     least, most = 0.0, inf
     # Under a stride, most sizes are even, and their samples are averages.
     window = window._replace(box=tuple(min(stride, 2) for stride in window.stride))
     for training, (irrep_prices, dense_prices) in _PRICES.items():
         irreps, dense = work(plan, window, fields, itemsize, channels_last, training)
         gains = [
-            theirs * their_price - ours * our_price * _MARGIN
+            theirs * their_price - ours * our_price * margin
             for ours, our_price, theirs, their_price in zip(
                 irreps, irrep_prices, dense, dense_prices, strict=True
             )
