@@ -15,7 +15,10 @@ BUILD = ["kernelgen", "build", "examples/p4m.yaml"]
 JOBS = {  # the extra to install, and the commands. Further arguments go to the last one.
     "digits": ("examples", [BUILD, ["python", "-m", "examples.rotated_digits"]]),
     "test": ("dev", [["python", "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4"]]),
-    "lint": ("dev", [["ruff", "check"], ["ruff", "format", "--check"], ["lint-imports"], ["mypy"]]),
+    "lint": (
+        "dev",
+        [["ruff", "check"], ["ruff", "format", "--check"], ["lint-imports", "--no-logo"], ["mypy"]],
+    ),
     "bench": ("examples", [BUILD, ["python", "-m", "benchmarks.cpu"]]),
 }
 

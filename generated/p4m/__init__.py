@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="436374fc9602ff53",
+    digest="8ae9d56ff4d221c7",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

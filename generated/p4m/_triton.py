@@ -12,7 +12,7 @@ from ._runtime.gpu.device import gather, locate, operand
 from ._runtime.gpu.images import load_fields, store_fields
 from ._runtime.gpu.launch import Kernels
 
-DIGEST = "436374fc9602ff53"
+DIGEST = "8ae9d56ff4d221c7"
 
 
 @triton.jit

@@ -79,7 +79,8 @@ def filter_expansion(plan: LayerPlan, weight: Tensor, channels_last: bool) -> Ex
     first = (array[..., 0, :] if channels_last else array[:, :, 0] for array in (columns, values))
     weights, factors = (array.reshape(-1, entries) for array in first)
     matrix = np.zeros((plan.dimension, entries))
-    np.add.at(matrix, (weights, np.arange(entries)), factors)
+    for term, factor in zip(weights, factors, strict=True):
+        matrix[term, np.arange(entries)] += factor
     return replace(expansion, matrix=torch.from_numpy(matrix).to(weight))
 
 
