@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="8ae9d56ff4d221c7",
+    digest="e09f887b6db63755",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -12,7 +12,7 @@ from ._runtime.gpu.device import gather, locate, operand
 from ._runtime.gpu.images import load_fields, store_fields
 from ._runtime.gpu.launch import Kernels
 
-DIGEST = "8ae9d56ff4d221c7"
+DIGEST = "e09f887b6db63755"
 
 
 @triton.jit

@@ -76,11 +76,10 @@ def filter_expansion(plan: LayerPlan, weight: Tensor, channels_last: bool) -> Ex
     entries = plan.basis.shape[0]
     if not (fields_are_outermost or weight.shape[1] == 1) or entries * plan.dimension > _SMALL:
         return expansion
-    first = (array[..., 0, :] if channels_last else array[:, :, 0] for array in (columns, values))
-    weights, factors = (array.reshape(-1, entries) for array in first)
+    first_field = np.s_[..., 0, :] if channels_last else np.s_[:, :, 0]
     matrix = np.zeros((plan.dimension, entries))
-    for term, factor in zip(weights, factors, strict=True):
-        matrix[term, np.arange(entries)] += factor
+    for term, factors in zip(columns[first_field], values[first_field], strict=True):
+        matrix[term.ravel(), np.arange(entries)] += factors.ravel()
     return replace(expansion, matrix=torch.from_numpy(matrix).to(weight))
 
 
