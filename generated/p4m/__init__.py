@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="e09f887b6db63755",
+    digest="022e37bea760e7a1",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

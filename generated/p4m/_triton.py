@@ -12,7 +12,7 @@ from ._runtime.gpu.device import gather, locate, operand
 from ._runtime.gpu.images import load_fields, store_fields
 from ._runtime.gpu.launch import Kernels
 
-DIGEST = "e09f887b6db63755"
+DIGEST = "022e37bea760e7a1"
 
 
 @triton.jit

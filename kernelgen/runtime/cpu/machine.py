@@ -18,8 +18,3 @@ HAS_HALF_MATRIX_UNITS = _IS_ARM or torch.cpu._is_amx_tile_supported()
 
 SQUARE = 8
 """The side of the squares in which matrices are transposed."""
-
-
-def round_up(size: int, multiple: int) -> int:
-    """Return the least multiple that holds `size`."""
-    return -(-size // multiple) * multiple

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
+from ..integers import cdiv, round_up
 from ..plan import Butterfly, Program, Slot, Sparse
 from ..windows import Neighbours, Route, neighbours
 from .jit import butterfly_address
 from .jobs import CHUNK, Gather, Ring, Rows, Setup, Table, Terms, Tile
-from .machine import TILE_ROWS, VECTOR_BYTES, round_up
+from .machine import TILE_ROWS, VECTOR_BYTES
 
 _LINE = 16
 """Everything starts on a multiple of this many scalars: a cache line, and a whole register."""
@@ -45,7 +46,7 @@ def _flatten(job: tuple[Any, ...]) -> Iterator[int]:
 
 def _odd_lines(size: int) -> int:
     """Pad a pitch so that consecutive rows spread over all the cache's sets."""
-    return (round_up(size, _LINE) // _LINE | 1) * _LINE
+    return (cdiv(size, _LINE) | 1) * _LINE
 
 
 class _Segments:
@@ -157,7 +158,7 @@ class Memory:
 
     def _ring(self, table: Neighbours, source: Rows) -> Ring:
         columns = table.places.shape[1]
-        everything = -(-table.sources // CHUNK)
+        everything = cdiv(table.sources, CHUNK)
         affordable = _RING_BYTES // (CHUNK * source.pitch * self._dtype.itemsize)
         # The ring must hold one target's sources, and should hold all that lie between them.
         chunks = min(everything, table.span // CHUNK + 3, max(affordable, columns))

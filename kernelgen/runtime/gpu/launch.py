@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from ..contraction import Contraction
+from ..integers import cdiv, next_power_of_2, round_up
 from ..layouts import allocate, is_channels_last
 from . import tables
 from .kernels import combine, stage
-from .tilings import Tiling, cdiv, next_power_of_2, precision
+from .tilings import Tiling, precision
 
 _PROGRAMS_TO_FILL = 256
 _LEAST_NODES_IN_A_SPLIT = 256
@@ -74,8 +75,8 @@ class _Launch:
         self._tiling = Tiling(*(tile.fitted(targets, sources) for tile in tiling))
         # Padding the fields to whole tiles keeps masks out of the inner loops.
         self._widths = (
-            max(cdiv(targets, tile.targets) * tile.targets for tile in self._tiling),
-            max(cdiv(sources, tile.sources) * tile.sources for tile in self._tiling),
+            max(round_up(targets, tile.targets) for tile in self._tiling),
+            max(round_up(sources, tile.sources) for tile in self._tiling),
         )
         self._constants = constants = tables.constants(program, source.device)
         self._pieces = list(zip(kernels, program.target, constants.first_components, strict=True))

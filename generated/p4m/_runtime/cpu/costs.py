@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import torch
 
+from ..integers import cdiv
 from ..plan import LayerPlan, Program
 from ..windows import Window
 from .machine import HAS_HALF_MATRIX_UNITS, SQUARE, VECTOR_BYTES
@@ -101,8 +102,8 @@ def work(
     reads = prod(window.box)
     in_channels, out_channels = sources * plan.source.dimension, targets * plan.target.dimension
 
-    def registers(count: int, width: int = lanes) -> int:
-        return -(-count // width)
+    def registers(count: int) -> int:
+        return cdiv(count, lanes)
 
     def products(program: Program, targets: int, sources: int) -> int:
         blocks = program.blocks
@@ -124,8 +125,8 @@ def work(
         moves += mixes(plan.adjoint, targets) + (0 if outputs == 1 else moves)
         theirs += theirs + outputs * plan.taps * out_channels * registers(in_channels)
     passes = 1 if not training else 2 if outputs == 1 else 3
-    squares: float = plan.source.dimension * registers(sources, SQUARE)
-    squares += outputs * plan.target.dimension * registers(targets, SQUARE)
+    squares: float = plan.source.dimension * cdiv(sources, SQUARE)
+    squares += outputs * plan.target.dimension * cdiv(targets, SQUARE)
     values = in_channels + outputs * out_channels
     # Whole-tensor traffic stalls our loop, and a pointwise dense kernel has nothing to reorder.
     moves += passes * (3 * squares + values / 2)

@@ -5,16 +5,7 @@ from typing import NamedTuple
 import torch
 import triton
 
-
-# Triton's own versions of these two take microseconds, and a launch needs a dozen.
-def cdiv(size: int, tile: int) -> int:
-    """Return the number of tiles that cover a size."""
-    return -(-size // tile)
-
-
-def next_power_of_2(size: int) -> int:
-    """Return the least power of two that holds a size."""
-    return 1 << (size - 1).bit_length()
+from ..integers import next_power_of_2
 
 
 class Tile(NamedTuple):
