@@ -138,3 +138,19 @@ def test_field_types_transform_as_documented(group):
                 field_type.transform(x, element), oracle.transform(group, feature, x, g)
             )
             assert torch.equal(field_type.transform(x[0], index), field_type.transform(x, g)[0])
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("fields", [1, 16])
+def test_the_named_back_end_is_the_one_that_runs(backend, stride, fields):
+    """Also at the widths where "auto" would choose the other."""
+    layer = make_layer(CONV, fields, fields, stride=stride, backend=backend)
+    with torch.profiler.profile() as profile:
+        layer(image(layer, 4, (16, 16)).requires_grad_()).sum().backward()
+    ran = {event.name.rpartition("::")[2] for event in profile.events()}
+    operators = {
+        "numba": {"convolve", "convolve_backward"},
+        "torch": {"convolution", "convolution_backward"},
+    }
+    assert ran & (operators["numba"] | operators["torch"]) == operators[backend]
