@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from .domains import domain_types
+from .domains import GraphModel, Model, domain_types
 from .emit import differences, import_package, render, write_package
 from .errors import KernelgenError, StaleError
-from .pipeline import Compilation, compile_spec
-from .report import Report
+from .pipeline import Compilation, Compiled, compile_spec
+from .report import Report, Summary
 from .spec import Source
 from .spec.values import advice, quoted
 from .trials.results import Benchmark, Verification
@@ -43,17 +43,32 @@ def load(spec: Source) -> ModuleType:
     return _import(compile_spec(spec))
 
 
-def inspect(spec: Source, layer: str | None = None) -> Report:
-    """Describe the classes and the weight sharing of every layer, or of one."""
+def inspect(spec: Source, layer: str | None = None, *, width: int = 64) -> Summary:
+    """Describe the classes and the weight sharing of every layer, or of one.
+
+    For graphs, also give the weights and their memory at `width` fields in and out.
+    """
+    if width < 1:
+        raise KernelgenError(f"the width must be positive, got {width}.")
     compilation = compile_spec(spec)
-    return Report(compilation, _layer_names(compilation, layer))
+    names = _layer_names(compilation, layer)
+    if isinstance(compilation, Compilation):
+        return Report(compilation, names)
+    from .report.graphs import GraphReport
+
+    return GraphReport(compilation, names, width)
 
 
 def verify(spec: Source, layer: str | None = None) -> Verification:
     """Check symmetry, gradients and the back ends' agreement on this machine's devices."""
+    model, package, classes = _layers(spec, layer)
+    if isinstance(model, GraphModel):
+        from .trials.graphs import verify_graph_layers
+
+        return verify_graph_layers(model, package, classes)
     from .trials.verification import verify_layers
 
-    return verify_layers(_layer_classes(spec, layer))
+    return verify_layers(classes)
 
 
 def bench(
@@ -66,10 +81,15 @@ def bench(
     device: str | None = None,
     dtype: str = "float32",
 ) -> Benchmark:
-    """Time the layers against `conv2d` of the same dense shape, on a GPU if there is one."""
+    """Time the layers against their dense baseline, on a GPU if there is one."""
+    model, package, classes = _layers(spec, layer)
+    if isinstance(model, GraphModel):
+        from .trials.graphs import bench_graph_layers
+
+        return bench_graph_layers(model, package, classes, fields, batch, device, dtype)
     from .trials.benchmark import bench_layers
 
-    return bench_layers(_layer_classes(spec, layer), fields, batch, size, device, dtype)
+    return bench_layers(classes, fields, batch, size, device, dtype)
 
 
 def init(domain: str = "grid") -> str:
@@ -79,20 +99,19 @@ def init(domain: str = "grid") -> str:
     return render(f"specs/{domain.casefold()}.yaml")
 
 
-def _layer_names(compilation: Compilation, chosen: str | None) -> list[str]:
-    names = [plan.name for plan in compilation.plans]
+def _layer_names(compilation: Compiled, chosen: str | None) -> list[str]:
+    names = [layer.name for layer in compilation.model.layers]
     if chosen is not None and chosen not in names:
         raise KernelgenError(f"the spec has no layer {quoted(chosen)}. {advice(chosen, names)}")
     return names if chosen is None else [chosen]
 
 
-def _layer_classes(spec: Source, chosen: str | None) -> list[type]:
+def _layers(spec: Source, chosen: str | None) -> tuple[Model | GraphModel, ModuleType, list[type]]:
     compilation = compile_spec(spec)
     names = _layer_names(compilation, chosen)
     package = _import(compilation)
-    return [getattr(package, name) for name in names]
+    return compilation.model, package, [getattr(package, name) for name in names]
 
 
-def _import(compilation: Compilation) -> ModuleType:
-    meaning = [(p.name, p.source.name, p.target.name, p.fingerprint) for p in compilation.plans]
-    return import_package(compilation.package(), repr((compilation.model.group, meaning)))
+def _import(compilation: Compiled) -> ModuleType:
+    return import_package(compilation.package(), compilation.meaning)

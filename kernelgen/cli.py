@@ -10,7 +10,7 @@ import typer
 
 from . import api
 from .errors import KernelgenError, StaleError
-from .report import Report
+from .report import Summary
 from .trials.results import Benchmark, Verification
 
 app = typer.Typer(
@@ -48,9 +48,14 @@ def build(
 
 
 @app.command()
-def inspect(spec: Spec, layer: Layer = None, as_json: Json = False) -> None:
+def inspect(
+    spec: Spec,
+    layer: Layer = None,
+    width: Annotated[int, typer.Option(help="For graphs: count weights at this many fields.")] = 64,
+    as_json: Json = False,
+) -> None:
     """Show the classes, their constraints and the weight sharing."""
-    _show(api.inspect(spec, layer), as_json)
+    _show(api.inspect(spec, layer, width=width), as_json)
 
 
 @app.command()
@@ -68,15 +73,19 @@ def bench(
     layer: Layer = None,
     fields: Annotated[
         list[int] | None,
-        typer.Option(help="A width in fields; may be repeated.", show_default="8, 16, 32, 64"),
+        typer.Option(
+            help="A width in fields; may be repeated.", show_default="8, 16, 32, 64; graphs: 16, 64"
+        ),
     ] = None,
-    batch: Annotated[int | None, typer.Option(show_default="8, or 64 on a GPU")] = None,
+    batch: Annotated[
+        int | None, typer.Option(show_default="8, or 64 on a GPU; graphs: 128")
+    ] = None,
     size: Annotated[int, typer.Option(help="The side of the images.")] = 32,
     device: Annotated[str | None, typer.Option(show_default="cuda if there is one")] = None,
     dtype: Annotated[str, typer.Option(help="float32, float64, bfloat16 or float16.")] = "float32",
     as_json: Json = False,
 ) -> None:
-    """Time the layers against conv2d of the same dense shape on this machine."""
+    """Time the layers against their dense baseline on this machine."""
     benchmark = api.bench(
         spec, layer, fields=fields, batch=batch, size=size, device=device, dtype=dtype
     )
@@ -89,7 +98,7 @@ def init(domain: Annotated[str, typer.Argument(metavar="TYPE")] = "grid") -> Non
     print(api.init(domain), end="")
 
 
-def _show(result: Report | Verification | Benchmark, as_json: bool) -> None:
+def _show(result: Summary | Verification | Benchmark, as_json: bool) -> None:
     print(json.dumps(result.to_dict(), indent=2) if as_json else result)
 
 

@@ -1,6 +1,7 @@
 """The stages in order: spec, groupoid, exact basis, plan, package."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
 
 from .domains import Model, describe
 from .emit import Package, render_package
@@ -8,6 +9,9 @@ from .plan import plan_layer
 from .runtime.plan import LayerPlan
 from .solver import Solution, solve
 from .spec import Source, read_spec
+
+if TYPE_CHECKING:
+    from .graph_pipeline import GraphCompilation
 
 
 @dataclass(frozen=True)
@@ -18,14 +22,28 @@ class Compilation:
     solutions: tuple[Solution, ...]
     plans: tuple[LayerPlan, ...]
 
+    @property
+    def meaning(self) -> str:
+        """What the layers compute, in words that no upgrade changes."""
+        layers = [(p.name, p.source.name, p.target.name, p.fingerprint) for p in self.plans]
+        return repr((self.model.group, layers))
+
     def package(self) -> Package:
         """Render the package in memory."""
         return render_package(self.model, self.solutions, self.plans)
 
 
-def compile_spec(source: Source) -> Compilation:
+Compiled: TypeAlias = "Compilation | GraphCompilation"
+
+
+def compile_spec(source: Source) -> Compiled:
     """Run every stage up to the plan. Bad input raises `SpecError`."""
-    return compile_model(describe(read_spec(source)))
+    model = describe(read_spec(source))
+    if isinstance(model, Model):
+        return compile_model(model)
+    from .graph_pipeline import compile_graphs  # numba and igraph take a second to import
+
+    return compile_graphs(model)
 
 
 def compile_model(model: Model) -> Compilation:

@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="022e37bea760e7a1",
+    digest="451d8f3a3f21b912",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

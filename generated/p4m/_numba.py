@@ -7,7 +7,7 @@ each input, the place of each input in that tap's row, and the place of each out
 from ._runtime.cpu.memory import Mixes
 from ._runtime.cpu.simd import floats, load, records, splat, store
 
-DIGEST = "022e37bea760e7a1"
+DIGEST = "451d8f3a3f21b912"
 
 
 def trivial_4_to_irreps(rows, table, length, out):

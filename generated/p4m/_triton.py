@@ -12,7 +12,7 @@ from ._runtime.gpu.device import gather, locate, operand
 from ._runtime.gpu.images import load_fields, store_fields
 from ._runtime.gpu.launch import Kernels
 
-DIGEST = "022e37bea760e7a1"
+DIGEST = "451d8f3a3f21b912"
 
 
 @triton.jit

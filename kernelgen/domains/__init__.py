@@ -4,9 +4,9 @@ import importlib
 import pkgutil
 
 from ..spec import Spec
-from .model import Layer, Model
+from .model import GraphModel, Layer, Model
 
-__all__ = ["Layer", "Model", "describe", "domain_types"]
+__all__ = ["GraphModel", "Layer", "Model", "describe", "domain_types"]
 
 
 def domain_types() -> list[str]:
@@ -14,7 +14,7 @@ def domain_types() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg]
 
 
-def describe(spec: Spec) -> Model:
+def describe(spec: Spec) -> Model | GraphModel:
     """Let the spec's domain read its keys and describe each layer's groupoid."""
     pairs = spec.domain.pairs("a mapping such as {type: grid, group: D4}")
     given = [value for key, value in pairs if key.text().casefold() == "type"]
@@ -22,5 +22,5 @@ def describe(spec: Spec) -> Model:
         found = ", ".join(repr(key.text()) for key, _ in pairs) or "no keys"
         spec.domain.fail(f"missing key 'type'; found {found}. Add, say, 'type: grid'.")
     domain = importlib.import_module(f"{__name__}.{given[0].choice('type', domain_types())}")
-    model: Model = domain.describe(spec)
+    model: Model | GraphModel = domain.describe(spec)
     return model

@@ -1,9 +1,15 @@
 """What a domain hands to the rest of the pipeline."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..algebra.groupoids import Feature, Groupoid
 from ..spec import Value
+
+if TYPE_CHECKING:  # these import numba and igraph, which only graphs need
+    from ..runtime.graph.inputs import EdgeList
+    from ..runtime.graph.settings import Settings
+    from .graph.census import Census
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,3 +32,25 @@ class Model:
     domain: str
     group: str
     layers: tuple[Layer, ...]
+
+
+class GraphLayer(NamedTuple):
+    """A layer between two sums of graph features."""
+
+    name: str
+    place: Value
+    source: tuple[str, ...]
+    target: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class GraphModel:
+    """A graph spec, understood. All its layers have one groupoid, whose classes `census` lists."""
+
+    name: str
+    place: Value
+    settings: "Settings"
+    max_weights: int | None
+    graphs: "EdgeList"
+    census: "Census"
+    layers: tuple[GraphLayer, ...]

@@ -8,8 +8,8 @@ import threading
 from pathlib import Path
 from types import ModuleType
 
+from .assembly import Package
 from .folder import write_package
-from .package import Package
 
 _IMPORTING = threading.Lock()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from ..errors import OutputError
-from .package import Package
+from .assembly import Package
 from .templates import render
 
 MANIFEST = "kernelgen-manifest.json"

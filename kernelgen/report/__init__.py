@@ -1,5 +1,5 @@
 """What `inspect` shows."""
 
-from .summary import Report
+from .summary import Report, Summary
 
-__all__ = ["Report"]
+__all__ = ["Report", "Summary"]

@@ -1,7 +1,9 @@
 """The classes of each layer and what their symmetry saves, as data and as text."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from ..algebra.exact import Matrix
@@ -12,8 +14,23 @@ from ..tables import text_table
 from .patterns import sharing_pattern
 
 
-class Report:
+class Summary(ABC):
     """Prints as text. `to_dict()` is what `inspect --json` prints, and indexing looks into it."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Return the report as plain data."""
+
+    def __getitem__(self, key: str) -> Any:
+        return self._data[key]
+
+    @cached_property
+    def _data(self) -> dict[str, Any]:
+        return self.to_dict()
+
+
+class Report(Summary):
+    """The report of a grid spec."""
 
     def __init__(self, compilation: Compilation, layers: Sequence[str]) -> None:
         self._model = compilation.model
@@ -31,9 +48,6 @@ class Report:
             "group": self._model.group,
             "layers": {plan.name: _layer(solution, plan) for solution, plan in self._layers},
         }
-
-    def __getitem__(self, key: str) -> Any:
-        return self.to_dict()[key]
 
     def __repr__(self) -> str:
         model = self._model

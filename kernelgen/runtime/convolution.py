@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .choice import Choice, check_backend, choose, suits_triton
+from .backends import Choice, check_backend
+from .choice import choose, suits_triton
 from .contraction import Convolution
 from .cpu.costs import Profitable, profitable_sizes
 from .expansion import Expansion, dense_filter, field_expansion, filter_expansion

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .choice import is_transformed
+from .backends import is_transformed
 
 
 def channel_moments(x: Tensor) -> tuple[Tensor, Tensor]:

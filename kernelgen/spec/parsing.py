@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from ..errors import SpecError
-from .values import Value
+from .values import ObjectNode, Value
 
 MAX_BYTES = 2**18
 
@@ -57,7 +57,7 @@ class _Representer(yaml.representer.SafeRepresenter):
             return self.represent_dict(dict(data))
         if isinstance(data, Sequence) and not isinstance(data, str):
             return self.represent_list(list(data))
-        return self.represent_str(str(data))
+        return ObjectNode(data)
 
 
 _Representer.add_multi_representer(object, _Representer.represent_other)

@@ -5,9 +5,11 @@ so no tag can run code, `on` is no boolean, and a repeated key is seen.
 """
 
 import difflib
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NoReturn
 
 import yaml
@@ -33,6 +35,14 @@ def advice(found: str, options: Iterable[str]) -> str:
     return f"{guess}Expected one of: {', '.join(known.values())}."
 
 
+class ObjectNode(yaml.ScalarNode):
+    """A Python object in a spec that is a mapping. It reads as its `str`."""
+
+    def __init__(self, data: object) -> None:
+        super().__init__("tag:yaml.org,2002:str", str(data))
+        self.data = data
+
+
 @dataclass(frozen=True)
 class Value:
     """A YAML node, with the file and the keys that lead to it."""
@@ -53,13 +63,29 @@ class Value:
             self._unexpected(expected)
         return str(self.node.value).strip()
 
-    def integer(self, low: int, high: int) -> int:
+    def integer(self, low: int, high: int, alternative: str = "") -> int:
         """Read a whole number within bounds."""
-        expected = f"a whole number from {low} to {high}" if low < high else str(low)
+        expected = f"a whole number from {low} to {high}{alternative}" if low < high else str(low)
         digits = re.fullmatch(r"\+?([0-9]{1,9})(\.0*)?", self.text(expected))
         if not digits or not low <= int(digits[1]) <= high:
             self._unexpected(expected)
         return int(digits[1])
+
+    def boolean(self) -> bool:
+        """Read true or false."""
+        return self.choice("value", ("true", "false", "yes", "no")) in ("true", "yes")
+
+    def is_word(self, word: str) -> bool:
+        """Tell whether this is a given scalar, in any letter case."""
+        return isinstance(self.node, yaml.ScalarNode) and self.node.value.strip().lower() == word
+
+    def file_path(self, expected: str) -> Path:
+        """Read a path, which is relative to the spec."""
+        return Path(self.file or "").parent / os.path.expanduser(self.text(expected))
+
+    def python_object(self) -> object:
+        """Return the object, such as a graph, that a mapping holds here in place of plain data."""
+        return self.node.data if isinstance(self.node, ObjectNode) else None
 
     def choice(self, what: str, options: Collection[str]) -> str:
         """Read one of `options`, in any letter case."""
@@ -75,6 +101,10 @@ class Value:
     def is_list(self) -> bool:
         """Tell whether this is a YAML sequence."""
         return isinstance(self.node, yaml.SequenceNode)
+
+    def is_mapping(self) -> bool:
+        """Tell whether this is a YAML mapping."""
+        return isinstance(self.node, yaml.MappingNode)
 
     def items(self) -> list["Value"]:
         """Read a list. A lone value counts as a list of one."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import KernelgenError
+from ..progress import with_progress
 from ..runtime.convolution import GridConv
 from ..spec.values import advice, quoted
 from .measuring import (
@@ -18,7 +19,6 @@ from .measuring import (
     race,
     relative_error,
     training_step,
-    with_progress,
 )
 from .results import Benchmark, Timing
 
@@ -36,13 +36,7 @@ def bench_layers(
     dtype: str,
 ) -> Benchmark:
     """Time each layer at each width, with as many fields out as in."""
-    devices = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    devices += ["cuda"] * (len(devices) > 1)
-    device_name = device_name or devices[-1]
-    for what, name, options in (("device", device_name, devices), ("dtype", dtype, DTYPES)):
-        if name not in options:
-            raise KernelgenError(f"cannot use the {what} {quoted(name)}. {advice(name, options)}")
-    device = torch.device(device_name)
+    device = chosen_device(device_name, dtype)
     batch = (8 if device.type == "cpu" else 64) if batch is None else batch
     cases = list(product(classes, fields or _FIELDS))
     for cls, width in cases:
@@ -55,7 +49,22 @@ def bench_layers(
             layer = cls(width, width, padding=padding).to(device, getattr(torch, dtype))
             x = torch.randn(batch, layer.in_type.size, size, size).to(layer.weight)
             timings.append(time_layer(layer, x))
-    return Benchmark(hardware(device), dtype, batch, size, timings)
+    inputs = (
+        f"batches of {batch} images {size}x{size}\n"
+        "Each layer runs in its slower memory layout, and conv2d in its faster one."
+    )
+    return Benchmark(hardware(device), dtype, batch, size, timings, inputs, "conv2d")
+
+
+def chosen_device(name: str | None, dtype: str) -> torch.device:
+    """Return the device of this name, or a GPU if there is one. Refuse an unknown one or dtype."""
+    devices = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    devices += ["cuda"] * (len(devices) > 1)
+    name = name or devices[-1]
+    for what, given, options in (("device", name, devices), ("dtype", dtype, DTYPES)):
+        if given not in options:
+            raise KernelgenError(f"cannot use the {what} {quoted(given)}. {advice(given, options)}")
+    return torch.device(name)
 
 
 def _check_sizes(cls: Any, width: int, batch: int, size: int) -> None:

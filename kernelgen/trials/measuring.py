@@ -3,20 +3,16 @@
 import platform
 import random
 import statistics
-import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor, nn
 
 from ..runtime.layouts import in_layout
 
 Key = TypeVar("Key")
-Item = TypeVar("Item")
 Step = Callable[[], object]
 
 _LEAST_ROUNDS = 7
@@ -74,12 +70,3 @@ def hardware(device: torch.device) -> str:
         return f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}"
     capability, threads = torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()
     return f"{platform.machine()} {capability}, {threads} threads, torch {torch.__version__}"
-
-
-def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
-    """Show a progress bar on a terminal. No thread redraws it, which would disturb timings."""
-    console = Console(stderr=True)
-    quiet = not sys.stderr.isatty()
-    return track(
-        items, description, console=console, transient=True, auto_refresh=False, disable=quiet
-    )

@@ -61,7 +61,7 @@ class Verification:
 
 @dataclass(frozen=True)
 class Timing:
-    """Median seconds for a layer in its slower memory layout, and for conv2d in its faster one."""
+    """Median seconds for a layer, and for its dense baseline."""
 
     layer: str
     in_channels: int
@@ -83,6 +83,8 @@ class Benchmark:
     batch: int
     size: int
     timings: list[Timing]
+    inputs: str
+    baseline: str
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as plain data."""
@@ -100,10 +102,10 @@ class Benchmark:
             ]
             for t in self.timings
         )
-        numbers = ["channels", "training ms", "vs conv2d", "inference ms", "vs conv2d", "error"]
+        ratio = f"vs {self.baseline}"
+        numbers = ["channels", "training ms", ratio, "inference ms", ratio, "error"]
         return (
-            f"{self.hardware}; {self.dtype}; batches of {self.batch} images {self.size}x{self.size}"
+            f"{self.hardware}; {self.dtype}; {self.inputs}"
             f"\n\n{text_table(['layer', 'back end'], numbers, rows)}\n\n"
-            "Each layer runs in its slower memory layout, and conv2d in its faster one.\n"
             "The error is relative to float64."
         )

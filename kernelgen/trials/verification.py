@@ -2,23 +2,25 @@
 
 import copy
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ..runtime.convolution import GridConv
+from ..progress import with_progress
 from ..runtime.layouts import in_layout
-from .measuring import relative_error, with_progress
+from .measuring import relative_error
 from .results import Check, Verification
 
 _TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 _TF32_TOLERANCE = 2e-3
 
 
-class _Target(NamedTuple):
+class Target(NamedTuple):
+    """Where and how a layer runs."""
+
     device: str
     backend: str
     dtype: torch.dtype
@@ -36,49 +38,60 @@ _CASES = (_Case(3, 5, (7, 7), 1, False), _Case(5, 2, (6, 9), 2, True))
 
 
 def verify_layers(classes: Sequence[Any]) -> Verification:
+    """Check grid layers."""
+
+    def errors(cls: Any, target: Target) -> dict[str, float]:
+        results = [_errors(cls, target, case) for case in _CASES]
+        return {key: _worst([result[key] for result in results]) for key in results[0]}
+
+    precision = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
+    return verify_on_targets(classes, errors, _obstacle, precision)
+
+
+def verify_on_targets(
+    classes: Sequence[Any],
+    errors: Callable[[Any, Target], dict[str, float]],
+    obstacle: Callable[[Any, Target], str | None],
+    fp32_precision: str,
+) -> Verification:
     """Check each layer on each back end and device that can run here."""
     checks, skipped = [], []
     with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
         torch.manual_seed(0)
         for cls, target in with_progress(list(product(classes, _targets())), "Verifying"):
-            if why := _obstacle(cls, target):
+            if why := obstacle(cls, target):
                 skipped.append(why)
                 continue
-            results = [_errors(cls, target, case) for case in _CASES]
-            # Unlike Python's max, torch's keeps a NaN.
-            worst = {
-                key: float(torch.tensor([r[key] for r in results]).max()) for key in results[0]
-            }
+            is_tf32 = fp32_precision == "tf32" and target[1:] == ("triton", torch.float32)
+            tolerance = _TF32_TOLERANCE if is_tf32 else _TOLERANCES[target.dtype]
             dtype = str(target.dtype).removeprefix("torch.")
+            found = errors(cls, target)
             checks.append(
-                Check(cls.__name__, target.device, target.backend, dtype, _tolerance(target), worst)
+                Check(cls.__name__, target.device, target.backend, dtype, tolerance, found)
             )
     if not any(target.backend == "triton" for target in _targets()):
         skipped.append("Triton, since there is no GPU. TRITON_INTERPRET=1 runs it on the CPU.")
     return Verification(checks, list(dict.fromkeys(skipped)))
 
 
-def _targets() -> Iterator[_Target]:
+def _targets() -> Iterator[Target]:
     for backend, dtype in product(("torch", "numba"), (torch.float64, torch.float32)):
-        yield _Target("cpu", backend, dtype)
+        yield Target("cpu", backend, dtype)
     if os.environ.get("TRITON_INTERPRET") == "1":  # the interpreter has no bfloat16 arithmetic
-        yield from (_Target("cpu", "triton", dtype) for dtype in (torch.float32, torch.float16))
+        yield from (Target("cpu", "triton", dtype) for dtype in (torch.float32, torch.float16))
     for index in range(torch.cuda.device_count()):
-        yield _Target(f"cuda:{index}", "torch", torch.float64)
+        yield Target(f"cuda:{index}", "torch", torch.float64)
         for dtype in (torch.float32, torch.bfloat16, torch.float16):
-            yield _Target(f"cuda:{index}", "triton", dtype)
+            yield Target(f"cuda:{index}", "triton", dtype)
     if torch.backends.mps.is_available():
-        yield _Target("mps", "torch", torch.float32)
+        yield Target("mps", "torch", torch.float32)
 
 
-def _tolerance(target: _Target) -> float:
-    allows_tf32 = torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
-    if allows_tf32 and target.backend == "triton" and target.dtype == torch.float32:
-        return _TF32_TOLERANCE
-    return _TOLERANCES[target.dtype]
+def _worst(errors: list[float]) -> float:
+    return float(torch.tensor(errors).max())  # unlike Python's max, torch's keeps a NaN
 
 
-def _obstacle(cls: Any, target: _Target) -> str | None:
+def _obstacle(cls: Any, target: Target) -> str | None:
     layer = cls(1, 1, padding=0, backend=target.backend, device=target.device, dtype=target.dtype)
     try:
         layer.explain(layer.weight.new_zeros(1, layer.in_type.size, *cls.plan.stencil))
@@ -87,7 +100,7 @@ def _obstacle(cls: Any, target: _Target) -> str | None:
     return None
 
 
-def _errors(cls: Any, target: _Target, case: _Case) -> dict[str, float]:
+def _errors(cls: Any, target: Target, case: _Case) -> dict[str, float]:
     padding = [extent // 2 for extent in cls.plan.stencil]
     layer = cls(*case[:2], stride=case.stride, padding=padding, backend=target.backend)
     if layer.bias is not None:
@@ -102,21 +115,24 @@ def _errors(cls: Any, target: _Target, case: _Case) -> dict[str, float]:
         y = layer(x)
         moved = [layer(layer.in_type.transform(x, g)).flatten() for g in layer.in_type.elements]
         expected = [layer.out_type.transform(y, g).flatten() for g in layer.in_type.elements]
-    directions = torch.randn_like(y), torch.randn_like(x), torch.randn_like(layer.weight) / 16
+    symmetry = relative_error(torch.cat(moved), torch.cat(expected))
+    return {"symmetry": symmetry} | derivative_errors(layer, exact, x)
+
+
+def derivative_errors(layer: nn.Module, exact: nn.Module, x: Tensor) -> dict[str, float]:
+    """Compare two layers' outputs, gradients and second derivatives, in random directions."""
+    weight = next(layer.parameters())
+    directions = torch.randn_like(layer(x)), torch.randn_like(x), torch.randn_like(weight) / 16
     found, wanted = _derivatives(layer, x, directions), _derivatives(exact, x, directions)
-    errors = {"symmetry": relative_error(torch.cat(moved), torch.cat(expected))}
-    for name in found:
-        pairs = zip(found[name], wanted[name], strict=True)
-        errors[name] = float(torch.tensor([relative_error(*pair) for pair in pairs]).max())
-    return errors
+    return {name: _worst([*map(relative_error, found[name], wanted[name])]) for name in found}
 
 
 def _derivatives(
-    layer: GridConv, x: Tensor, directions: Sequence[Tensor]
+    layer: nn.Module, x: Tensor, directions: Sequence[Tensor]
 ) -> dict[str, Sequence[Tensor]]:
-    x, d_y, d_x, d_weight = (t.detach().to(layer.weight).requires_grad_() for t in (x, *directions))
+    weight, *bias = layer.parameters()
+    x, d_y, d_x, d_weight = (t.detach().to(weight).requires_grad_() for t in (x, *directions))
     y = layer(x)
-    inputs = [x, layer.weight] + ([] if layer.bias is None else [layer.bias])
-    first = torch.autograd.grad(y, inputs, d_y, create_graph=True)
-    second = torch.autograd.grad(first[:2], [d_y, x, layer.weight], [d_x, d_weight])
+    first = torch.autograd.grad(y, [x, weight, *bias], d_y, create_graph=True)
+    second = torch.autograd.grad(first[:2], [d_y, x, weight], [d_x, d_weight])
     return {"output": [y], "gradients": first, "second order": second}

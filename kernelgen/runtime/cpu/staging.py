@@ -1,6 +1,6 @@
 """Move nodes between tensors in the public order and rows in the cache."""
 
-from .jit import inlined, subroutine
+from ..jit import inlined, subroutine
 from .jobs import CHUNK, Image, Rows, Setup
 from .simd import Pointer, address_of, at, floats, integers, lanes, load, store
 from .transposes import transpose

@@ -3,7 +3,7 @@
 Workers take turns at source fields, and hold each one's numbers as rows over target fields.
 """
 
-from .jit import inlined
+from ..jit import inlined
 from .jobs import Terms
 from .simd import Pointer, at, floats, integers, lanes, load, records, splat, store, store_first
 from .transposes import transpose

@@ -67,6 +67,11 @@ def precision(dtype: torch.dtype) -> str:
     if dtype != torch.float32:
         return "ieee"
     allows_tf32 = torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
+    return float32_precision(allows_tf32)
+
+
+def float32_precision(allows_tf32: bool) -> str:
+    """Return the `input_precision` of float32 products on the current device."""
     if isinstance(architecture := _architecture(), str):  # AMD's matrix units take float32 whole
         return "tf32" if allows_tf32 and architecture == "gfx942" else "ieee"
     return "tf32" if allows_tf32 else "tf32x3"

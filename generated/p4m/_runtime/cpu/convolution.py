@@ -1,6 +1,6 @@
 """The loop over nodes: gather, mix, multiply, mix, store, one cache-sized tile at a time."""
 
-from .jit import inlined
+from ..jit import inlined
 from .jobs import Call, Setup, Table, Tile
 from .products import add_gradient, apply_block
 from .simd import Pointer, address_of, at, call, floats, integers, lanes, load, records, store

@@ -10,7 +10,7 @@ from ..contraction import Contraction
 from ..layouts import node_strides
 from .convolution import convolve
 from .jit import worker_address
-from .jobs import Call, Image, Weights
+from .jobs import Call, Image, Setup, Weights
 from .memory import Mixes, memory
 from .threads import run_workers
 from .weights import collect, spread
@@ -46,7 +46,7 @@ def contract(kernels: Mapping[str, Mixes], work: Contraction) -> None:
     packed = array("q", call.flattened())
 
     def run(worker: Callable[..., None]) -> None:
-        function = worker_address(worker, dtype)
+        function = worker_address(worker, Call, Setup, dtype)
         run_workers(function, packed.buffer_info()[0], layout.address, start, step, workers)
 
     if work.result is not None:

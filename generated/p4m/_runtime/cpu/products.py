@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import inlined, subroutine
+from ..jit import inlined, subroutine
 from .machine import TILE_ROWS, TILE_VECTORS
 from .simd import INDEX, Emitter, Pointer, at, instruction, lanes, vector_of
 
@@ -76,7 +76,7 @@ def apply_block(a: Pointer, b: Pointer, c: Pointer, shape: Shape, pitches: Pitch
     """
     (nodes, depth, width), (a_pitch, c_pitch) = shape, pitches
     if width >= lanes(b):
-        _multiply(a, b, c, (a_pitch, 1, width, c_pitch, depth, 0), nodes, width // lanes(b))
+        multiply(a, b, c, (a_pitch, 1, width, c_pitch, depth, 0), nodes, width // lanes(b))
         return
     steps = a_pitch, 2, lanes(b), c_pitch, (depth + 1) // 2, 0
     for node in range(0, nodes, TILE_ROWS):
@@ -88,7 +88,7 @@ def add_gradient(a: Pointer, b: Pointer, c: Pointer, shape: Shape, pitches: Pitc
     """Add `a^T c` to `b`, for operands as in `apply_block`."""
     (nodes, depth, width), (a_pitch, c_pitch) = shape, pitches
     if width >= lanes(b):
-        _multiply(a, c, b, (1, a_pitch, c_pitch, width, nodes, 1), depth, width // lanes(b))
+        multiply(a, c, b, (1, a_pitch, c_pitch, width, nodes, 1), depth, width // lanes(b))
         return
     steps = 2, a_pitch, c_pitch, lanes(b), nodes, 1
     for row in range(0, depth, 2 * TILE_ROWS):
@@ -96,7 +96,7 @@ def add_gradient(a: Pointer, b: Pointer, c: Pointer, shape: Shape, pitches: Pitc
 
 
 @subroutine
-def _multiply(
+def multiply(
     a: Pointer, b: Pointer, c: Pointer, steps: tuple[int, ...], rows: int, vectors: int
 ) -> None:
     """Set or add `c[i, j] = sum over k of a[i * a_row + k * a_step] * b[k * pitch + j]`.

@@ -186,6 +186,12 @@ def integers(_: Any, address: Any) -> Any:
     return types.CPointer(types.int64)(types.int64), _from_address
 
 
+@intrinsic
+def indices(_: Any, address: Any) -> Any:
+    """Return an address as a pointer to int32."""
+    return types.CPointer(types.int32)(types.int64), _from_address
+
+
 @intrinsic(prefer_literal=True)
 def records(_: Any, address: Any, width: Any) -> Any:
     """Return an address as a pointer to tuples of `width` integers."""

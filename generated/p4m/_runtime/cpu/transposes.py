@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import subroutine
+from ..jit import subroutine
 from .machine import SQUARE
 from .simd import INDEX, Emitter, Pointer, Vector, at, instruction
 

@@ -1,0 +1,1 @@
+"""Natural graph networks. The modules that classify neighbourhoods do not import torch."""

@@ -1,0 +1,125 @@
+"""Padding and strides that keep the symmetry.
+
+A stride takes ceil(size / stride) samples centred on each axis, and averages two pixels where a
+sample falls between them. The average commutes with the convolution, so each tap can take it.
+"""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from .layouts import in_layout
+from .plan import Feature
+from .windows import Sizes, Window
+
+PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+
+_CHANNELS_TO_VECTORISE = 8
+
+Setting = int | Sequence[int]
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    """Return `value` as an int, or refuse it."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, got {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, got {value}")
+    return operator.index(value)
+
+
+def symmetric_window(
+    stencil: Sizes, feature: Feature, stride: Setting, padding: Setting | str, dilation: Setting
+) -> Window:
+    """Read a layer's settings, and refuse those that would break its symmetry."""
+
+    def per_axis(name: str, value: Setting, least: int) -> Sizes:
+        values = value if isinstance(value, tuple | list) else [value] * len(stencil)
+        if len(values) != len(stencil):
+            raise ValueError(f"{name} must be one number or {len(stencil)}, got {value!r}")
+        sizes = tuple(whole_number(name, item, least) for item in values)
+        rows = (pair for element in feature.elements for pair in enumerate(element))
+        if any(x and sizes[i] != sizes[j] for i, row in rows for j, x in enumerate(row)):
+            raise ValueError(f"the group swaps axes, so {name} must be equal on them, got {value}")
+        return sizes
+
+    dilations = per_axis("dilation", dilation, 1)
+    reaches = [step * (size - 1) for step, size in zip(dilations, stencil, strict=True)]
+    if padding == "same":
+        padding = [reach // 2 for reach in reaches]
+        if any(reach % 2 for reach in reaches):
+            raise ValueError(
+                f"no symmetric padding keeps the size under an even stencil {stencil}. State it: "
+                f"padding={tuple(padding)} shrinks the image, and one more grows it."
+            )
+    elif padding == "valid":
+        padding = 0
+    elif isinstance(padding, str):
+        raise ValueError(f"padding must be 'same', 'valid' or a number, got {padding!r}")
+    strides, paddings = per_axis("stride", stride, 1), per_axis("padding", padding, 0)
+    return Window(stencil, strides, paddings, dilations, box=(1,) * len(stencil))
+
+
+def is_ordinary(window: Window) -> bool:
+    """Tell whether every image is large enough, and no sample of it is skipped."""
+    return max(window.stride) == 1 and min(window.output_size((1,) * len(window.stride))) >= 1
+
+
+def centred(x: Tensor, window: Window, mode: str, user: str) -> tuple[Tensor, Window]:
+    """Return the input and the window that take this input's samples centred."""
+    slacks = []
+    for size, extent, stride, padding, dilation, _ in zip(x.shape[2:], *window, strict=True):
+        least = max(dilation * (extent - 1) + 1 - 2 * padding, 1)
+        if mode in ("reflect", "circular"):
+            least = max(least, padding + (mode == "reflect"))
+        if size < least:
+            raise ValueError(
+                f"{user} needs at least {least} pixels on an axis with its stencil, dilation and "
+                f"padding, got an image of {list(x.shape[2:])}"
+            )
+        if mode == "circular" and size % stride:
+            raise ValueError(
+                f"{user} with circular padding needs sizes that are multiples of its stride "
+                f"{stride}, got {list(x.shape[2:])}. Resize the input, or use another padding_mode."
+            )
+        # index() makes a compiled graph specialise on the remainder, and not on the size.
+        slacks.append(operator.index((size + 2 * padding - dilation * (extent - 1) - 1) % stride))
+
+    paddings = window.padding
+    if mode != "zeros" and any(paddings):
+        x = F.pad(x, [side for padding in reversed(paddings) for side in (padding, padding)], mode)
+        paddings = (0,) * len(paddings)
+
+    # Split the pixels past the last sample between both ends. An odd one widens the box.
+    rest, boxes = [], []
+    for axis, (padding, slack) in enumerate(zip(paddings, slacks, strict=True), start=2):
+        trim = slack // 2
+        if trim > padding:
+            x = x.narrow(axis, trim - padding, x.shape[axis] - 2 * (trim - padding))
+        rest.append(max(padding - trim, 0))
+        boxes.append(1 + slack % 2)
+    return x, Window(window.stencil, window.stride, tuple(rest), window.dilation, tuple(boxes))
+
+
+def averaged(x: Tensor, window: Window) -> tuple[Tensor, Window]:
+    """Take the box's average in a pass of its own, which leaves an ordinary convolution."""
+    stencil, stride, padding, dilation, box = window
+    if max(box) == 1:
+        return x, window
+    ones = (1,) * len(box)
+    if x.is_mps:  # whose channels-last pooling has a wrong gradient
+        x = x.contiguous()
+    if max(stencil) == 1 and max(padding) == 0:
+        return F.avg_pool2d(x, box, stride), Window(stencil, ones, padding, dilation, ones)
+    # Channels first, the CPU's pooling takes several times as long as the convolution.
+    if x.is_cpu and x.shape[1] >= _CHANNELS_TO_VECTORISE:
+        x = in_layout(x, channels_last=True)
+    inner = [min(size - 1, pixels) for size, pixels in zip(box, padding, strict=True)]
+    outer = tuple([pixels - used for pixels, used in zip(padding, inner, strict=True)])
+    if not x.is_cpu and any(inner):
+        # CUDA's channels-last pooling ignores its padding in the gradient.
+        x, inner = F.pad(x, [inner[1], inner[1], inner[0], inner[0]]), [0, 0]
+    return F.avg_pool2d(x, box, ones, inner), Window(stencil, stride, outer, dilation, ones)

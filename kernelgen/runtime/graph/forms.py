@@ -1,0 +1,99 @@
+"""Autograd for multilinear forms.
+
+A form is linear in each of its operands. Its derivative by one of them, the *hole*, does not
+involve that one. The gradients of such a derivative are again derivatives of the form, with the
+incoming gradient in the hole. So one function per operand gives gradients of every order.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+from ..backends import is_transformed
+
+Operands = Sequence[Any]
+"""Tensors, with None in the hole and for an operand that the form goes without."""
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class Form(Protocol):
+    """Computes outside autograd."""
+
+    def derivative(self, hole: int, operands: Operands) -> Tensor:
+        """Return a new tensor, of the shape of the operand that is left out."""
+
+
+def derivative(form: Form, hole: int, operands: Operands) -> Tensor:
+    """Return a form's derivative, itself differentiable."""
+    function: Any = _Transformable if is_transformed() else _Derivative
+    if function is _Derivative and not torch.is_grad_enabled():
+        return form.derivative(hole, operands)
+    return cast(Tensor, function.apply(form, hole, *operands))
+
+
+def _with(operands: Operands, place: int, value: Tensor | None) -> Operands:
+    return [*operands[:place], value, *operands[place + 1 :]]
+
+
+class _Derivative(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, form: Form, hole: int, *operands: Any) -> Tensor:
+        ctx.form, ctx.hole = form, hole
+        ctx.save_for_backward(*operands)
+        return form.derivative(hole, operands)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        operands = _with(ctx.saved_tensors, ctx.hole, gradient)
+        gradients = [
+            derivative(ctx.form, hole, _with(operands, hole, None)) if is_needed else None
+            for hole, is_needed in enumerate(ctx.needs_input_grad[2:])
+        ]
+        return None, None, *gradients
+
+
+class _Transformable(_Derivative):
+    """The same for `torch.func` and forward mode, whose way of calling costs more."""
+
+    @staticmethod
+    def forward(form: Form, hole: int, *operands: Any) -> Tensor:  # type: ignore[override]
+        return form.derivative(hole, operands)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.form, ctx.hole, *operands = inputs
+        ctx.save_for_backward(*operands)
+        ctx.save_for_forward(*operands)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        return sum(
+            derivative(ctx.form, ctx.hole, _with(ctx.saved_tensors, place, tangent))
+            for place, tangent in enumerate(tangents[2:])
+            if tangent is not None
+        )
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, form: Form, hole: int, *operands: Any) -> tuple[Tensor, int]:
+        pairs = list(zip(operands, axes[2:], strict=True))
+        samples = (
+            [x if axis is None else x.select(axis, index) for x, axis in pairs]
+            for index in range(info.batch_size)
+        )
+        return torch.stack([derivative(form, hole, sample) for sample in samples]), 0
+
+
+def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keep `torch.compile` out of a function. Its own decorator takes a second to import."""
+
+    @wraps(function)
+    def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        called = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+        return cast(Result, called(*arguments, **keywords))
+
+    return run

@@ -1,0 +1,205 @@
+"""The Triton back end. Products are written out and then summed, so nothing needs atomics."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..integers import cdiv, round_up
+from .arrays import Array, Bags, grouped, owners, ranges, starts_of
+from .gpu_kernels import sum_rows, tail_gradient, tail_messages
+from .gpu_tiles import BLOCK, gradient_tiles, message_tiles, precision, sum_tiles
+from .products import GROUP, MESSAGE, SOURCES, TARGETS, Products
+from .sums import Sums, on_device
+
+_PIECES = 1024, 128
+"""How many pieces the gradient of the table-driven groups has, and that of the unrolled ones."""
+
+_LEAST_PIECE = 256
+
+
+class Kernels(NamedTuple):
+    """The generated kernels for the unrolled classes of one plan."""
+
+    forward: Any
+    adjoint: Any
+    gradient: Any
+
+
+class _Spans(NamedTuple):
+    """Rows (kind, first matrix, start, stop, first output) by kernel, and the outputs' number."""
+
+    tables: list[tuple[bool, Tensor]]
+    outputs: int
+
+
+class _Entries(NamedTuple):
+    """For each row that a record adds to: that row, the output that it adds, and its message."""
+
+    rows: Array
+    outputs: Array
+    messages: Array
+
+
+class _Pass:
+    """The tables for the messages to one side."""
+
+    def __init__(self, products: Products, records: Array, side: int, device: torch.device) -> None:
+        self._products, self._records, self._device = products, records, device
+        self._side, self._height = side, products.heights[side == TARGETS]
+        self._is_unrolled = products.kinds[records[:, GROUP]] > 0
+        self._firsts = starts_of(np.where(self._is_unrolled, records[:, side + 1], 1))
+        pieces = products.pieces(np.full_like(products.counts, BLOCK))
+        self.spans = _spans(
+            _table(products, pieces, self._firsts[pieces[1]]), self._firsts[-1], device
+        )
+        self.sums = Sums.of(Bags.of(*self._entries()[:2], self._height), device)
+
+    def _entries(self) -> _Entries:
+        starts, counts = self._records[:, self._side : self._side + 2].T
+        places, records = ranges(np.zeros_like(counts), counts), owners(counts)
+        return _Entries(
+            self._products.rows[starts[records] + places],
+            self._firsts[records] + places * self._is_unrolled[records],
+            self._records[records, MESSAGE],
+        )
+
+    @cached_property
+    def messages(self) -> Tensor:
+        """The message of each pick of `sums`."""
+        entries = self._entries()
+        return on_device(entries.messages[grouped(entries.rows, self._height)[0]], self._device)
+
+    @cached_property
+    def by_message(self) -> tuple[Sums, Tensor]:
+        """The outputs of each message, and the row that each adds to."""
+        entries = self._entries()
+        order, starts = grouped(entries.messages, len(self._products.graph.sources))
+        sums = Sums.of(Bags(starts, entries.outputs[order]), self._device)
+        return sums, on_device(entries.rows[order], self._device)
+
+
+def _table(products: Products, pieces: tuple[Array, Array, Array], firsts: Array) -> Array:
+    groups, starts, stops = pieces
+    return np.stack(
+        [products.kinds[groups], products.first_matrices[groups], starts, stops, firsts], 1
+    )
+
+
+def _spans(table: Array, count: int, device: torch.device) -> _Spans:
+    parts = {False: table[table[:, 0] == 0], True: table[table[:, 0] > 0]}
+    return _Spans(
+        [(key, on_device(part, device)) for key, part in parts.items() if len(part)], int(count)
+    )
+
+
+class GpuBackend:
+    """A `Backend` for float32, bfloat16 and float16."""
+
+    def __init__(
+        self, products: Products, kernels: Mapping[str, Kernels], device: torch.device
+    ) -> None:
+        self._products, self._device = products, device
+        self._kernels = kernels.get(products.plan.name, Kernels(None, None, None))
+        self._records = products.records[products.by_group]
+        self._tables = on_device(self._records, device), on_device(products.rows, device)
+        self._fold = Sums.of(products.fold, device)
+        self._forward = _Pass(products, self._records, TARGETS, device)
+        circuits = products.plan.circuits.values()
+        self._slots = max((len(slots) for c in circuits for slots in c.slots), default=1)
+
+    @cached_property
+    def _adjoint(self) -> _Pass:
+        return _Pass(self._products, self._records, SOURCES, self._device)
+
+    @cached_property
+    def _pieces(self) -> tuple[_Spans, Sums]:
+        products, is_unrolled = self._products, self._products.kinds > 0
+        totals = np.bincount(is_unrolled, products.counts, 2).astype(int).tolist()
+        lengths = [
+            max(round_up(cdiv(*pair), BLOCK), _LEAST_PIECE)
+            for pair in zip(totals, _PIECES, strict=True)
+        ]
+        pieces = products.pieces(np.where(is_unrolled, lengths[1], lengths[0]))
+        firsts = starts_of(products.sizes[pieces[0]])
+        # The gradient's kernel has a kind for each part of a class.
+        parts = np.array(
+            [1, *(len(circuit.parts()) for circuit in products.plan.circuits.values())]
+        )
+        table = _table(products, pieces, firsts[:-1])
+        counts, kinds = parts[table[:, 0]], starts_of(parts)[table[:, 0]]
+        table = table.repeat(counts, 0)
+        table[:, 0] = ranges(kinds, counts)
+        return _spans(table, firsts[-1], self._device), Sums.of(
+            products.unfold(pieces[0]), self._device
+        )
+
+    def fold(self, weight: Tensor, dtype: torch.dtype) -> Tensor:
+        """Return the matrices that the graph uses, rounded once."""
+        with torch.cuda.device_of(weight):
+            return _summed(self._fold, weight, dtype, precision(dtype))
+
+    def apply(
+        self, matrices: Tensor, rows: Tensor, factor: Tensor | None, width: int, adjoint: bool
+    ) -> Tensor:
+        """Map x to y, or y to x."""
+        with torch.cuda.device_of(rows):
+            if adjoint:
+                return _summed(
+                    self._adjoint.sums, self._messages(matrices, rows, factor, True), rows.dtype
+                )
+            messages = self._messages(matrices, rows, None, False)
+            scaling = (None, None) if factor is None else (factor, self._forward.messages)
+            return _summed(self._forward.sums, messages, rows.dtype, "ieee", *scaling)
+
+    def weight_gradient(self, x: Tensor, y: Tensor, factor: Tensor | None) -> Tensor:
+        """Sum each piece of a group apart, and then the pieces in order."""
+        (tables, count), unfold = self._pieces
+        widths = x.shape[1], y.shape[1]
+        sums = x.new_empty((count, *widths), dtype=torch.float32)
+        with torch.cuda.device_of(x):
+            for is_unrolled, spans in tables:
+                kernel = self._kernels.gradient if is_unrolled else tail_gradient
+                launch = gradient_tiles(widths, x.itemsize, precision(x.dtype), is_unrolled)
+                tiles = cdiv(widths[0], launch["INPUTS"]) * cdiv(widths[1], launch["OUTPUTS"])
+                kernel[(len(spans) * tiles,)](sums, x, y, factor, spans, *self._tables, **launch)
+            return _summed(unfold, sums, torch.float32)
+
+    def factor_gradient(self, matrices: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """Return [messages, out]."""
+        sums, rows = self._forward.by_message
+        with torch.cuda.device_of(x):
+            return _summed(sums, self._messages(matrices, x, None, False), x.dtype, "ieee", y, rows)
+
+    def _messages(
+        self, matrices: Tensor, rows: Tensor, factor: Tensor | None, adjoint: bool
+    ) -> Tensor:
+        tables, count = (self._adjoint if adjoint else self._forward).spans
+        widths = rows.shape[1], matrices.shape[1 if adjoint else 2]
+        out = rows.new_empty(count, widths[1])
+        for is_unrolled, spans in tables:
+            kernel = self._kernels[adjoint] if is_unrolled else tail_messages
+            launch = message_tiles(
+                widths, rows.itemsize, precision(rows.dtype), self._slots if is_unrolled else 1
+            )
+            grid = (len(spans) * cdiv(widths[1], launch["OUTPUTS"]),)
+            kernel[grid](out, rows, factor, matrices, spans, *self._tables, adjoint, **launch)
+        return out
+
+
+def _summed(
+    sums: Sums,
+    data: Tensor,
+    dtype: torch.dtype,
+    rounding: str = "ieee",
+    others: Tensor | None = None,
+    other_picks: Tensor | None = None,
+) -> Tensor:
+    count, shape = len(sums.starts) - 1, data.shape[1:]
+    out, launch = data.new_empty((count, *shape), dtype=dtype), sum_tiles(shape.numel(), rounding)
+    grid = (cdiv(count, launch["ROWS"]) * cdiv(launch["WIDTH"], launch["COLUMNS"]),)
+    sum_rows[grid](out, data, *sums, others, other_picks, count, **launch)
+    return out
