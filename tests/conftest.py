@@ -1,8 +1,11 @@
 import os
+import sys
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+
+from kernelgen import cli
 
 # Triton reads this when it is first imported. Tests that compile for a GPU run in a subprocess.
 if not torch.cuda.is_available():
@@ -42,3 +45,18 @@ def poisoned_memory():
     torch.use_deterministic_algorithms(True, warn_only=True)
     yield
     torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """Run the command line in a new folder, and return (exit code, stdout, stderr)."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["kernelgen", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            cli.main()
+        return exit.value.code or 0, *capsys.readouterr()
+
+    return run

@@ -13,10 +13,16 @@ from triton.runtime import driver
 from .graph_helpers import load_graphs, molecule_like, molecules, prepared, torus
 from .offline_compiler import RecordingDriver, describe
 
+GRAPHS = {
+    "molecules": molecule_like(0),
+    "mesh": torus(8, [(0, 1), (1, 0), (1, 1)]),
+    "ring": nx.cycle_graph(6),
+}
+
 
 def compile_layer(recorder, graphs, name, fields, dtype, has_factors):
     torch.set_float32_matmul_precision("high" if dtype == "tf32" else "highest")
-    graph = molecule_like(0) if graphs == "molecules" else torus(8, [(0, 1), (1, 0), (1, 1)])
+    graph = GRAPHS[graphs]
     package = molecules() if graphs == "molecules" else load_graphs(graph)
     ready = prepared(package, nx.disjoint_union(graph, nx.complete_graph(4)))
     layer = getattr(package, name)(*fields)

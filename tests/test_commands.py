@@ -1,30 +1,13 @@
 import json
 import re
-import sys
 
 import pytest
 import torch
 
 import kernelgen
-from kernelgen import cli
 
 from .helpers import P4M, grid_spec, kinds, make_layer, python, runtime_of
 from .test_output import contents
-
-
-@pytest.fixture
-def run(capsys, monkeypatch, tmp_path):
-    """Run the command line in a new folder, and return (exit code, stdout, stderr)."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["kernelgen", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            cli.main()
-        return exit.value.code or 0, *capsys.readouterr()
-
-    return run
 
 
 def test_init_build_check_and_force(run, tmp_path):

@@ -29,7 +29,7 @@ __all__ = [
     "prepare",
 ]
 
-_PACKAGE = _Package(__name__, __file__, digest="b59b45d0ded9bc1d")
+_PACKAGE = _Package(__name__, __file__, digest="04301b65551e155a")
 
 
 def prepare(edge_index, num_nodes=None, *, node_labels=None, edge_labels=None, batch=None):

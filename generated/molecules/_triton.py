@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "b59b45d0ded9bc1d"
+DIGEST = "04301b65551e155a"
 
 
 @triton.jit

@@ -55,7 +55,7 @@ def gradient_tiles(
 ) -> Launch:
     """Return the keywords of a launch that sums the gradient of one matrix, or of several."""
     if not is_unrolled:
-        return _launch(widths, products, (32, 64, 64), 4)
+        return _launch(widths, products, (64 // itemsize, 64, 64), 4)
     return _launch(widths, products, (16, 64 if itemsize == 2 else 32, 32), 4)
 
 
