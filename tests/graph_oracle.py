@@ -35,7 +35,8 @@ def neighbourhood(graph, p, q, hops):
 
 
 def isomorphisms(a, b):
-    return DiGraphMatcher(a, b, dict.__eq__, dict.__eq__).isomorphisms_iter()
+    matcher = DiGraphMatcher(a, b, dict.__eq__, dict.__eq__)
+    return matcher.isomorphisms_iter() if len(a) == len(b) else iter(())
 
 
 def representatives(catalogue):

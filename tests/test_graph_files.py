@@ -34,6 +34,11 @@ EDGE_LISTS = {
     "other columns first": "id,weight,target,source\n" + listed("9,1.5,{},{}\n"),
     "pandas": ",src,dst\n" + listed("0,{},{}\n"),
     "comments": "# Nodes: 5\n% more\n" + listed("{} {} # why\n"),
+    "close comments": listed("{},{} #why\n//\n").replace("#", "%", 1),
+    "floats": listed("{},{}.0\n"),
+    "a node called source": "source,target\n"
+    + listed('"{}","{}"\n', names=["source", "#a", *"xyz"]),
+    "networkx with commas": listed("{},{},{{'a': 4, 'b': 1}}\n"),
     "networkx": listed("{} {} {{'weight': 4}}\n"),
     "weights": listed("{} {} 0.25\n"),
     "both directions, twice": listed("{0} {1}\n{1} {0}\n") * 2,
@@ -94,7 +99,7 @@ def test_a_tu_folder_agrees_with_pygs_reading_of_it(tmp_path):
 
     write_tu(tmp_path, TWO)
     graphs = read_graphs(tmp_path)
-    for source in (tmp_path, graphs):
+    for source in (tmp_path, graphs, [tmp_path, TWO[0]]):
         package = load_graphs(source, labels=True, unseen="error")
         assert [package.prepare(graph).coverage for graph in graphs] == [1, 1]
 
@@ -143,6 +148,7 @@ def test_directed_files_and_paths_relative_to_the_spec(tmp_path):
         ("e.txt", b"left right\na b\nb c\n", r"e\.txt:1: cannot tell whether 'left, right' is a"),
         ("e.csv", b"w,a,b\n1,2,3\n", r"e\.csv:1: cannot tell which of the columns"),
         ("e.csv", b"0,1,0,0,1\n1,0,1,0,0\n", r"e\.csv:1: .*looks like a matrix"),
+        ("e.csv", b"0,1,1\n1,0,0\n1,0,0\n", r"e\.csv:1: .*looks like a matrix"),
         ("e.txt", b"# nothing\n", r"e\.txt: the file has no edges"),
         ("e.txt", b"0 1\n\xe9 2\n", r"e\.txt:2: this is no UTF-8"),
         ("e.txt", "0 1".encode("utf-16-le"), r"e\.txt: this is no UTF-8"),
@@ -196,6 +202,33 @@ def test_bad_tu_folders(tmp_path, part, content, message):
 def test_bad_specs(graphs, options, message):
     with pytest.raises(kernelgen.SpecError, match=message):
         classes(graphs, **options)
+
+
+@pytest.mark.parametrize(
+    ("built", "given"),
+    [
+        (["1.0", "2.5", "true"], [1, 2.5, 1]),
+        ([True, False, "x"], torch.tensor([1.0, 0, 1])),
+        ([("C", 2), ("N", 2), 3], [("C", 2), ("N", 2), 3]),
+    ],
+    ids=str,
+)
+def test_a_label_is_the_same_however_it_is_spelled(built, given):
+    from .graph_helpers import load_graphs
+
+    graphs = [nx.path_graph(3), nx.path_graph(3)]
+    for graph, labels in zip(graphs, (built, built[:2] + built[:1]), strict=True):
+        nx.set_node_attributes(graph, dict(enumerate(labels)), "label")
+    package = load_graphs(graphs, labels=True)
+    assert package.prepare(edge_index(graphs[0]), node_labels=given).coverage == 1
+    assert package.prepare(edge_index(graphs[0]), node_labels=[given[1]] * 3).coverage == 0
+
+
+def test_graphmls_default_label(tmp_path):
+    graph = labelled(PAW)
+    graph.graph["node_default"] = {"label": graph.nodes[0].pop("label")}
+    nx.write_graphml(graph, tmp_path / "paw.graphml")
+    assert classes(tmp_path / "paw.graphml", labels=True) == classes(TWO[0], labels=True)
 
 
 def test_labels_stay_text(tmp_path):

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import networkx as nx
@@ -77,8 +78,9 @@ def test_a_batch_is_its_graphs_side_by_side(monkeypatch, hops):
     inputs = [features(layer, part) for part in parts]
     outputs = [call(layer, x, part) for x, part in zip(inputs, parts, strict=True)]
     whole = package.prepare(Batch.from_data_list([*map(as_data, graphs)]))
+    listed = package.prepare([*map(as_data, graphs)])
     forbid_classifying(monkeypatch, package)
-    for graph in (whole, package.batch(parts), pickle.loads(pickle.dumps(whole))):
+    for graph in (whole, package.batch(parts), listed, pickle.loads(pickle.dumps(whole))):
         found = call(layer, [*map(torch.cat, zip(*inputs, strict=True))], graph)
         assert max(map(error, found, map(torch.cat, zip(*outputs, strict=True)))) < 1e-12
         assert (graph.num_graphs, graph.batch.tolist()) == (5, [0] * 3 + [2] * 2 + [3] * 5)
@@ -104,6 +106,18 @@ def test_the_transform_classifies_in_loader_workers(monkeypatch, package):
     assert found.num_graphs == 2
     assert torch.equal(layer(x, found), layer(x, expected))
     assert "graph" not in graphs[0]
+
+
+def test_labels_that_change_after_the_transform_are_classified_again():
+    package, data = load_graphs(chemical(GRAPH, [0, 1, 2]), labels=True), as_data(GRAPH)
+    data.x, data.edge_attr = torch.eye(2)[torch.arange(len(GRAPH)) % 2], data.edge_index.sum(0) % 3
+    data = package.Prepare()(data)
+    changes = {"x": data.x.flip(1), "edge_attr": data.edge_attr * 0}
+    assert all(
+        package.prepare(data.clone().update({k: v})).coverage < 0.5 for k, v in changes.items()
+    )
+    data.x = data.x / 2
+    assert package.prepare(data).coverage == 1
 
 
 def test_a_graph_moves_between_devices(graph):
@@ -227,6 +241,34 @@ def test_autocast_func_and_compile(package, graph, backend):
     assert torch.equal(torch.compile(function, backend="aot_eager")(x), function(x))
 
 
+def test_autograds_odd_operands(package, graph):
+    layer = random_layer(package.Conv, 16, 16, torch.float32, backend="numba")
+    (x,) = features(layer, graph)
+    # The derivative of sgn is a zero without memory.
+    (slope,) = torch.autograd.grad(
+        layer(x.requires_grad_(), graph).abs().sum(), x, create_graph=True
+    )
+    assert not torch.autograd.grad(slope.square().sum(), x)[0].any()
+    _, tangent = torch.func.jvp(lambda x: layer(x, graph), (x,), (x.double(),))
+    assert error(tangent, layer(x, graph) - layer.bias) < 1e-5
+
+    (slope,) = torch.autograd.grad(layer(x, graph).sum(), layer.weight, create_graph=True)
+    form = weakref.ref(slope.grad_fn.form)
+    torch.autograd.grad(slope.square().sum(), x, create_graph=True)
+    del slope
+    assert form() is None
+
+
+def test_float16_does_not_overflow_at_a_hub(package):
+    graph = prepared(package, nx.star_graph(200))
+    layer = package.Conv(2, 2, aggregation="mean", backend="torch")
+    x = torch.full((graph.num_rows, 2), 400.0)
+    with torch.autocast("cpu", torch.float16):
+        y = layer(x, graph)
+    assert y.dtype == torch.float16
+    assert error(y, layer(x, graph)) < 1e-3
+
+
 def test_initial_weights_keep_the_variance():
     graphs = [molecule_like(seed) for seed in range(20)]
     package = load_graphs(graphs)
@@ -284,6 +326,15 @@ def test_other_weights_are_refused_and_change_nothing(graphs, options, name, mes
     with pytest.raises(RuntimeError, match=message):
         layer.load_state_dict(state, strict=False)
     assert torch.equal(layer.weight, before.weight)
+
+
+def test_reparametrised_weights_are_not_misread():
+    layers = [load_graphs([GRAPH, *[nx.path_graph(2)] * n]).Conv(2, 2) for n in (1, 30)]
+    old, new = map(torch.nn.utils.parametrizations.weight_norm, layers)
+    assert old.weight.shape == new.weight.shape
+    old.load_state_dict(old.state_dict())
+    with pytest.raises(RuntimeError, match="reparametrised"):
+        new.load_state_dict(old.state_dict())
 
 
 def test_a_stored_checkpoint_gives_its_stored_output():
@@ -367,7 +418,7 @@ def test_what_cannot_fit_in_memory_is_refused(monkeypatch, package):
         package.Conv(10**6, 10**6)
     far = load_graphs(nx.path_graph(3), hops=2)
     monkeypatch.setattr(arrays.psutil, "virtual_memory", lambda: type("", (), {"available": 2**26}))
-    with pytest.raises(MemoryError, match=r"members in all would take 0\.3 GiB"):
+    with pytest.raises(MemoryError, match=r"members in all would take 0\.7 GiB"):
         prepared(package, nx.star_graph(3000))
     with pytest.raises(MemoryError, match="of 2 hops have over"):
         prepared(far, nx.star_graph(3000))

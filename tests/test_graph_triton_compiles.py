@@ -10,7 +10,7 @@ pytest.importorskip("triton")
 
 CASES = {  # graphs, layer, fields, dtype, whether there are edge weights
     "sm_80": [
-        ("ring", "Conv", (64, 64), "float16", True),
+        ("ring", "Conv", (64, 64), "bfloat16", True),
         ("ring", "Lift", (7, 20), "float32", False),
     ],
     "sm_90": [

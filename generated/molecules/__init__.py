@@ -29,16 +29,17 @@ __all__ = [
     "prepare",
 ]
 
-_PACKAGE = _Package(__name__, __file__, digest="04301b65551e155a")
+_PACKAGE = _Package(__name__, __file__, digest="8a7eb3e8eb6d8c0f")
 
 
 def prepare(edge_index, num_nodes=None, *, node_labels=None, edge_labels=None, batch=None):
     """Classify a graph's nodes and edges, and return the `Graph` that the layers take.
 
     Args:
-        edge_index: [2, edges] with the sources in row 0, a PyG Data or Batch, or a networkx graph.
+        edge_index: [2, edges] with the sources in row 0, a PyG Data or Batch, a networkx graph,
+            or a list or a data set of those two.
         num_nodes: By default, one more than the greatest index.
-        node_labels, edge_labels: Whole numbers, text or one-hot rows, if the spec uses labels.
+        node_labels, edge_labels: Numbers, text or one-hot rows, if the spec uses labels.
         batch: The graph of each node, in rising order, if there are several.
     """
     given = {"node_labels": node_labels, "edge_labels": edge_labels, "batch": batch}
@@ -56,6 +57,7 @@ class Prepare:
     def __call__(self, data):
         """Return a copy of a Data, with its prepared graph."""
         data = _copy.copy(data)
+        data.graph = None  # whatever an earlier transform attached
         data.graph = prepare(data)
         return data
 

@@ -8,7 +8,7 @@ edges. `lists` points at the rows of each edge's members, in the representative'
 from ._runtime.cpu.simd import at, indices, lanes, load, records, store
 from ._runtime.graph.cpu_backend import Mix
 
-DIGEST = "04301b65551e155a"
+DIGEST = "8a7eb3e8eb6d8c0f"
 
 
 def gather_0_1_2(data, slots, width, count, lists):

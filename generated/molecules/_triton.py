@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "04301b65551e155a"
+DIGEST = "8a7eb3e8eb6d8c0f"
 
 
 @triton.jit

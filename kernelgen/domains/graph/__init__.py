@@ -5,6 +5,7 @@ from itertools import islice
 import numpy as np
 
 from ...runtime.graph.arrays import Array
+from ...runtime.graph.inputs import label_name
 from ...runtime.graph.plan import FEATURES
 from ...runtime.graph.settings import Labels, Settings
 from ...spec import Spec, Value
@@ -91,4 +92,5 @@ def _labels(
 
 def _known(labels: Array, first: int) -> Labels:
     """Sort the labels, whole numbers by their value, so that the order of the graphs is lost."""
-    return Labels(tuple(sorted(np.unique(labels).tolist(), key=lambda s: (len(s), s))), first)
+    names = {label_name(label) for label in np.unique(labels).tolist()}
+    return Labels(tuple(sorted(names, key=lambda name: (len(name), name))), first)

@@ -37,11 +37,16 @@ def read_edge_list(path: Path) -> EdgeList:
             )
     numbers: dict[str, int] = {}
     ends = [
-        [numbers.setdefault(fields[column], len(numbers)) for _, fields in table]
+        [numbers.setdefault(_node(fields[column]), len(numbers)) for _, fields in table]
         for column in (source, target)
     ]
     labels = None if label is None else np.array([fields[label] for _, fields in table])
     return EdgeList(np.array(ends, np.int64), np.array([len(numbers)]), None, labels, list(numbers))
+
+
+def _node(name: str) -> str:
+    """A column with a gap in it comes out of pandas as floats."""
+    return name[:-2] if name.endswith(".0") and name[:-2].isdigit() else name
 
 
 def _take_header(path: Path, table: list[Row]) -> tuple[int, int, int | None]:
@@ -56,7 +61,8 @@ def _take_header(path: Path, table: list[Row]) -> tuple[int, int, int | None]:
     names = {fields[end] for _, fields in rest for end in ends if end < len(fields)}
     own = [first[end] for end in ends if end < len(first)]
     is_apart = names.isdisjoint(own) and not any(map(_NUMBER.fullmatch, own))
-    if is_apart and rest and (is_named or all(map(_NUMBER.fullmatch, names))):
+    is_certain = [name.lower() for name in own] == ["source", "target"]
+    if rest and (is_certain or (is_apart and (is_named or all(map(_NUMBER.fullmatch, names))))):
         del table[0]
         if is_named or len(first) == 2:
             return *ends, label
@@ -64,12 +70,13 @@ def _take_header(path: Path, table: list[Row]) -> tuple[int, int, int | None]:
             f"{path}:{number}: cannot tell which of the columns {quoted(', '.join(first))} are the "
             "ends. Name them 'source' and 'target'."
         )
-    if is_apart and (rest or is_named) and len(own) == 2:
+    if len(own) == 2 and ((is_apart and rest) or (is_named and max(map(len, own)) > 1)):
         raise ValueError(
             f"{path}:{number}: cannot tell whether {quoted(', '.join(first))} is a header or an "
-            "edge, since its names do not occur again. Start the file with 'source target'."
+            "edge. Remove it, or if it is an edge, put the header 'source target' above it."
         )
-    if len(first) > _MOST_UNNAMED_COLUMNS:
+    is_square = len(table) == len(first) > 2 and {*map(_node, names)} <= {"0", "1"}
+    if is_square or len(first) > _MOST_UNNAMED_COLUMNS:
         raise ValueError(
             f"{path}:{number}: found {len(first)} columns, which looks like a matrix. Give an edge "
             "on each line, and name the columns 'source' and 'target' if there are others."

@@ -15,10 +15,10 @@ from .text import Row, check_size, lines, rows
 
 
 class Contents(NamedTuple):
-    """Graphs, and the node label and edge label that PyG would give the first one-hot column."""
+    """Graphs, and for a TU folder the node and edge labels of PyG's first one-hot columns."""
 
     graphs: list[EdgeList]
-    first_labels: tuple[int, int] = (0, 0)
+    first_labels: tuple[int, int] | None = None
 
 
 def read_path(path: Path, wants: tuple[bool, bool]) -> Contents:

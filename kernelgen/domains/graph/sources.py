@@ -25,7 +25,7 @@ class Graphs(NamedTuple):
 def read_graphs(value: Value, wants: tuple[bool, bool], directed: bool) -> Graphs:
     """Read the graphs. Files and inline edges need not list the reverse of an undirected edge."""
     graphs: list[EdgeList] = []
-    firsts = []
+    firsts: list[tuple[int, int]] = []
     inline: dict[int, EdgeList] = {}  # YAML's aliases may repeat a long list many times
     budget = _MOST_INLINE_EDGES
     for item in [value] if _is_edges(value) else value.items():
@@ -43,7 +43,7 @@ def read_graphs(value: Value, wants: tuple[bool, bool], directed: bool) -> Graph
         else:
             contents = read_path(item.file_path(_EXPECTED), wants)
         graphs += contents.graphs if directed else map(_both_ways, contents.graphs)
-        firsts.append(contents.first_labels)
+        firsts += filter(None, [contents.first_labels])
     if not sum(graph.nodes for graph in graphs):
         value.fail("found no nodes, expected at least one graph.")
     _refuse_partial_labels(graphs, wants)

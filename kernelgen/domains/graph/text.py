@@ -7,8 +7,8 @@ from pathlib import Path
 
 MAX_BYTES = 2**29
 
-_COMMENT = re.compile(r"^(#|%|//).*|\s#\s.*|\s\{.*\}$")
-"""Also the attributes that networkx writes after an edge."""
+_COMMENT = re.compile(r"""("[^"]*")|(^|\s)(#|%|//).*|[\s,;]\{.*\}$""")
+"""Quoted text is kept. The attributes that networkx writes after an edge count as a comment."""
 
 Row = tuple[int, list[str]]
 
@@ -37,7 +37,7 @@ def check_size(path: Path) -> None:
 def rows(path: Path) -> Iterator[Row]:
     """Yield the number and the fields of each line that has any, without comments."""
     for number, line in enumerate(lines(path), 1):
-        line = _COMMENT.sub("", line.strip()).strip()
+        line = _COMMENT.sub(r"\1", line.strip()).strip()
         bare = re.sub('"[^"]*"', "", line) if '"' in line else line
         separator = next((mark for mark in "\t;,|" if mark in bare), None)
         if bare != line:

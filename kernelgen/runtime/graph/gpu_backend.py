@@ -98,13 +98,14 @@ def _spans(table: Array, count: int, device: torch.device) -> _Spans:
 
 
 class GpuBackend:
-    """A `Backend` for float32, bfloat16 and float16."""
+    """A `Backend` for float32 and bfloat16."""
 
     def __init__(
         self, products: Products, kernels: Mapping[str, Kernels], device: torch.device
     ) -> None:
         self._products, self._device = products, device
         self._kernels = kernels.get(products.plan.name, Kernels(None, None, None))
+        products.reserve_entries()
         self._records = products.records[products.by_group]
         self._tables = on_device(self._records, device), on_device(products.rows, device)
         self._fold = Sums.of(products.fold, device)

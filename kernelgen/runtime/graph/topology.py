@@ -13,8 +13,8 @@ from .settings import CODE_BITS, CODE_MASK, FIRST_LABEL, Settings
 SMALLER = "Use fewer hops, or smaller graphs or batches."
 
 _NODE_MASK = (1 << NODE_BITS) - 1
-_BYTES_FOR_A_MEMBER = 16
-"""What a member of a message's neighbourhood takes in all the tables, at the least."""
+_BYTES_FOR_A_MEMBER = 40
+"""What classifying takes at its peak, for each member of each message's neighbourhood."""
 
 
 class Topology(NamedTuple):
@@ -39,7 +39,7 @@ def topology(edges: EdgeList, settings: Settings) -> Topology:
     """Merge repeated edges, drop self-loops, and find the neighbourhoods."""
     nodes = edges.nodes
     reserve(64 * nodes, f"{nodes:,} nodes", SMALLER)
-    incoming, pairs, links = _links(edges, settings)
+    incoming, pairs, links = coded_edges(edges, settings)
     starts = pairs.searchsorted(np.arange(nodes + 1) << NODE_BITS)
     neighbours = (pairs & _NODE_MASK).astype(np.int32)
     if settings.hops is None:
@@ -71,7 +71,7 @@ def _reserve_members(count: float) -> None:
     reserve(count * _BYTES_FOR_A_MEMBER, what, SMALLER)
 
 
-def _links(edges: EdgeList, settings: Settings) -> tuple[Array, Array, Array]:
+def coded_edges(edges: EdgeList, settings: Settings) -> tuple[Array, Array, Array]:
     """Return the edges by (target, source), the adjacent pairs both ways, and the pairs' links."""
     sources, targets = edges.edge_index
     labels = label_numbers(edges.edge_labels, settings.edge_labels, len(sources), "edge")

@@ -8,7 +8,7 @@ Its derivative by y is the layer, and the other three are the gradients.
 """
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -39,21 +39,35 @@ class Backend(Protocol):
 class LayerForm:
     """One call of a layer. It keeps the forward pass's matrices for the backward pass."""
 
-    def __init__(self, backend: Callable[[], Backend]) -> None:
-        self._backend = backend
-        self._folded: tuple[Tensor, Tensor] | None = None
+    def __init__(
+        self, backend: Callable[[], Backend], rows: torch.dtype, weight: torch.dtype
+    ) -> None:
+        self._backend, self._dtypes = backend, (rows, weight, rows, rows)
+        self._first: tuple[Tensor, Tensor] | None = None
 
     def derivative(self, hole: int, operands: Operands) -> Tensor:
         """The operands are x, weight, y and factor."""
-        backend, weight = self._backend(), operands[WEIGHT]
-        packed: Operands = [None if t is None else t.contiguous() for t in operands]
-        x, weight_values, y, factor = packed
+        backend = self._backend()
+        x, weight, y, factor = map(_packed, operands, self._dtypes)
         if hole == WEIGHT:
             return backend.weight_gradient(x, y, factor)
-        rows = y if hole == X else x
-        if self._folded is None or self._folded[0] is not weight:
-            self._folded = weight, backend.fold(weight_values, rows.dtype)
+        if self._first is not None and self._first[0] is operands[WEIGHT]:
+            matrices = self._first[1]
+        else:
+            matrices = backend.fold(weight, self._dtypes[X])
+            # Any later weight is a gradient, whose graph may lead back here and never be freed.
+            self._first = self._first or (operands[WEIGHT], matrices)
         if hole == FACTOR:
-            return backend.factor_gradient(self._folded[1], x, y)
-        width = weight.shape[1 if hole == X else 2]
-        return backend.apply(self._folded[1], rows, factor, width, adjoint=hole == X)
+            return backend.factor_gradient(matrices, x, y)
+        if hole == X:
+            return backend.apply(matrices, y, factor, weight.shape[1], adjoint=True)
+        return backend.apply(matrices, x, factor, weight.shape[2], adjoint=False)
+
+
+def _packed(x: Tensor | None, dtype: torch.dtype) -> Any:
+    """Autograd may hand over a tangent of another dtype, or a zero that has no memory."""
+    if x is None:
+        return None
+    if x._is_zerotensor():
+        return torch.zeros(x.shape, dtype=dtype, device=x.device)
+    return (x if x.dtype == dtype else x.to(dtype)).contiguous()

@@ -1,6 +1,6 @@
 """The Triton back end. Products are written out and then summed, so nothing needs atomics."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..gpu.calls import Call
 from ..integers import cdiv, round_up
 from .arrays import Array, Bags, grouped, owners, ranges, starts_of
 from .gpu_kernels import sum_rows, tail_gradient, tail_messages
@@ -97,17 +98,19 @@ def _spans(table: Array, count: int, device: torch.device) -> _Spans:
 
 
 class GpuBackend:
-    """A `Backend` for float32, bfloat16 and float16."""
+    """A `Backend` for float32 and bfloat16."""
 
     def __init__(
         self, products: Products, kernels: Mapping[str, Kernels], device: torch.device
     ) -> None:
         self._products, self._device = products, device
         self._kernels = kernels.get(products.plan.name, Kernels(None, None, None))
+        products.reserve_entries()
         self._records = products.records[products.by_group]
         self._tables = on_device(self._records, device), on_device(products.rows, device)
         self._fold = Sums.of(products.fold, device)
         self._forward = _Pass(products, self._records, TARGETS, device)
+        self._calls: dict[Hashable, list[Call]] = {}
         circuits = products.plan.circuits.values()
         self._slots = max((len(slots) for c in circuits for slots in c.slots), default=1)
 
@@ -139,67 +142,92 @@ class GpuBackend:
 
     def fold(self, weight: Tensor, dtype: torch.dtype) -> Tensor:
         """Return the matrices that the graph uses, rounded once."""
-        with torch.cuda.device_of(weight):
-            return _summed(self._fold, weight, dtype, precision(dtype))
+        return self._sum(self._fold, _aligned(weight), dtype, precision(dtype))
 
     def apply(
         self, matrices: Tensor, rows: Tensor, factor: Tensor | None, width: int, adjoint: bool
     ) -> Tensor:
-        """Map x to y, or y to x."""
-        with torch.cuda.device_of(rows):
-            if adjoint:
-                return _summed(
-                    self._adjoint.sums, self._messages(matrices, rows, factor, True), rows.dtype
-                )
-            messages = self._messages(matrices, rows, None, False)
-            scaling = (None, None) if factor is None else (factor, self._forward.messages)
-            return _summed(self._forward.sums, messages, rows.dtype, "ieee", *scaling)
+        """Map x to y, or y to x. Factors apply at y's side."""
+        messages = self._messages(matrices, rows, factor if adjoint else None, adjoint)
+        if adjoint or factor is None:
+            sums = (self._adjoint if adjoint else self._forward).sums
+            return self._sum(sums, messages, rows.dtype)
+        scaling = _aligned(factor), self._forward.messages
+        return self._sum(self._forward.sums, messages, rows.dtype, "ieee", *scaling)
 
     def weight_gradient(self, x: Tensor, y: Tensor, factor: Tensor | None) -> Tensor:
         """Sum each piece of a group apart, and then the pieces in order."""
         (tables, count), unfold = self._pieces
-        widths = x.shape[1], y.shape[1]
-        sums = x.new_empty((count, *widths), dtype=torch.float32)
-        with torch.cuda.device_of(x):
+        widths, products = (x.shape[1], y.shape[1]), precision(x.dtype)
+
+        def calls() -> Iterator[Call]:
             for is_unrolled, spans in tables:
-                kernel = self._kernels.gradient if is_unrolled else tail_gradient
-                launch = gradient_tiles(widths, x.itemsize, precision(x.dtype), is_unrolled)
+                launch = gradient_tiles(widths, x.itemsize, products, is_unrolled)
                 tiles = cdiv(widths[0], launch["INPUTS"]) * cdiv(widths[1], launch["OUTPUTS"])
-                kernel[(len(spans) * tiles,)](sums, x, y, factor, spans, *self._tables, **launch)
-            return _summed(unfold, sums, torch.float32)
+                kernel = self._kernels.gradient if is_unrolled else tail_gradient
+                yield Call(kernel, (len(spans) * tiles,), spans, *self._tables, **launch)
+
+        sums = x.new_empty((count, *widths), dtype=torch.float32)
+        key = "gradient", widths, x.dtype, products, factor is None
+        self._run(key, calls, sums, _aligned(x), _aligned(y), _aligned(factor))
+        return self._sum(unfold, sums, torch.float32)
 
     def factor_gradient(self, matrices: Tensor, x: Tensor, y: Tensor) -> Tensor:
         """Return [messages, out]."""
-        sums, rows = self._forward.by_message
-        with torch.cuda.device_of(x):
-            return _summed(sums, self._messages(matrices, x, None, False), x.dtype, "ieee", y, rows)
+        (sums, rows), messages = self._forward.by_message, self._messages(matrices, x, None, False)
+        return self._sum(sums, messages, x.dtype, "ieee", _aligned(y), rows)
 
     def _messages(
         self, matrices: Tensor, rows: Tensor, factor: Tensor | None, adjoint: bool
     ) -> Tensor:
         tables, count = (self._adjoint if adjoint else self._forward).spans
-        widths = rows.shape[1], matrices.shape[1 if adjoint else 2]
-        out = rows.new_empty(count, widths[1])
-        for is_unrolled, spans in tables:
-            kernel = self._kernels[adjoint] if is_unrolled else tail_messages
-            launch = message_tiles(
-                widths, rows.itemsize, precision(rows.dtype), self._slots if is_unrolled else 1
-            )
-            grid = (len(spans) * cdiv(widths[1], launch["OUTPUTS"]),)
-            kernel[grid](out, rows, factor, matrices, spans, *self._tables, adjoint, **launch)
+        widths, products = (
+            (rows.shape[1], matrices.shape[1 if adjoint else 2]),
+            precision(rows.dtype),
+        )
+
+        def calls() -> Iterator[Call]:
+            for is_unrolled, spans in tables:
+                slots = self._slots if is_unrolled else 1
+                launch = message_tiles(widths, rows.itemsize, products, slots)
+                grid = (len(spans) * cdiv(widths[1], launch["OUTPUTS"]),)
+                kernel = self._kernels[adjoint] if is_unrolled else tail_messages
+                yield Call(kernel, grid, spans, *self._tables, adjoint, **launch)
+
+        out = rows.new_empty((count, widths[1]))
+        key = adjoint, widths, rows.dtype, products, factor is None
+        self._run(key, calls, out, _aligned(rows), _aligned(factor), matrices)
         return out
 
+    def _sum(
+        self,
+        sums: Sums,
+        data: Tensor,
+        dtype: torch.dtype,
+        rounding: str = "ieee",
+        others: Tensor | None = None,
+        other_picks: Tensor | None = None,
+    ) -> Tensor:
+        count, shape = sums.starts.shape[0] - 1, data.shape[1:]
 
-def _summed(
-    sums: Sums,
-    data: Tensor,
-    dtype: torch.dtype,
-    rounding: str = "ieee",
-    others: Tensor | None = None,
-    other_picks: Tensor | None = None,
-) -> Tensor:
-    count, shape = len(sums.starts) - 1, data.shape[1:]
-    out, launch = data.new_empty((count, *shape), dtype=dtype), sum_tiles(shape.numel(), rounding)
-    grid = (cdiv(count, launch["ROWS"]) * cdiv(launch["WIDTH"], launch["COLUMNS"]),)
-    sum_rows[grid](out, data, *sums, others, other_picks, count, **launch)
-    return out
+        def calls() -> Iterator[Call]:
+            launch = sum_tiles(shape.numel(), rounding)
+            grid = (cdiv(count, launch["ROWS"]) * cdiv(launch["WIDTH"], launch["COLUMNS"]),)
+            yield Call(sum_rows, grid, *sums, other_picks, count, **launch)
+
+        out = data.new_empty((count, *shape), dtype=dtype)
+        self._run((id(sums), shape, dtype, rounding, others is None), calls, out, data, others)
+        return out
+
+    def _run(self, key: Hashable, calls: Callable[[], Iterator[Call]], *tensors: Any) -> None:
+        if key not in self._calls:
+            self._calls[key] = list(calls())
+        # Triton launches on the current device, whichever holds the tensors.
+        with torch.cuda.device_of(tensors[0]):
+            for call in self._calls[key]:
+                call(*tensors)
+
+
+def _aligned(x: Any) -> Any:
+    """Kernels are compiled for addresses that 16 divides, which a slice's may not be."""
+    return x.clone() if x is not None and x.data_ptr() % 16 else x

@@ -167,14 +167,14 @@ def tail_gradient(
     store_rows(out, first * IN + inputs, inputs < IN, outputs, total, OUT)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["count"])  # or each batch might compile it anew
 def sum_rows(
     out: Tile,
     data: Tile,
+    others: Tile,
     starts: Tile,
     picks: Tile,
     factors: Tile,
-    others: Tile,
     other_picks: Tile,
     count: Scalar,
     WIDTH: tl.constexpr,

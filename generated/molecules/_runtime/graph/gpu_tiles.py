@@ -1,6 +1,5 @@
 """Tile sizes of the graph kernels. Each must compile without spills, which the tests check."""
 
-from functools import cache
 from typing import Any
 
 import torch
@@ -41,7 +40,6 @@ def _launch(
     }
 
 
-@cache
 def message_tiles(widths: tuple[int, int], itemsize: int, products: str, slots: int) -> Launch:
     """Return the keywords of a launch that accumulates this many slots."""
     if slots == 1:
@@ -49,17 +47,16 @@ def message_tiles(widths: tuple[int, int], itemsize: int, products: str, slots: 
     return _launch(widths, products, (BLOCK, 16, 32 if slots <= 6 else 16), 4)
 
 
-@cache
 def gradient_tiles(
     widths: tuple[int, int], itemsize: int, products: str, is_unrolled: bool
 ) -> Launch:
     """Return the keywords of a launch that sums the gradient of one matrix, or of several."""
-    if not is_unrolled:
-        return _launch(widths, products, (64 // itemsize, 64, 64), 4)
-    return _launch(widths, products, (16, 64 if itemsize == 2 else 32, 32), 4)
+    most = (64 if itemsize == 2 else 32, 32) if is_unrolled else (64, 64)
+    loaded = 2048 // itemsize if is_unrolled else 2048  # values of one member at each step
+    block = max(16, min(BLOCK, loaded // max(map(_fitted, widths, most))))
+    return _launch(widths, products, (block, *most), 4)
 
 
-@cache
 def sum_tiles(width: int, products: str) -> Launch:
     """Return the keywords of `sum_rows`."""
     columns = min(next_power_of_2(width), 512)

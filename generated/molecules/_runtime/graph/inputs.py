@@ -1,6 +1,7 @@
 """Graphs as Python programs hold them, checked and brought to one form."""
 
 import operator
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ NODE_BITS = 26
 
 
 class EdgeList(NamedTuple):
-    """Graphs side by side, of `sizes` nodes each. Labels are whole numbers, text or one-hot."""
+    """Graphs side by side, of `sizes` nodes each. Labels are numbers, text or one-hot."""
 
     edge_index: Array
     sizes: Array
@@ -40,6 +41,13 @@ class EdgeList(NamedTuple):
 def is_pyg(graph: object) -> bool:
     """Tell whether this is a PyTorch Geometric `Data` or `Batch`."""
     return _is_instance(graph, "torch_geometric.data", "Data")
+
+
+def is_collection(graphs: object) -> bool:
+    """Tell whether this is a PyG data set, or a list of graphs that is no edge_index."""
+    if isinstance(graphs, list | tuple):
+        return bool(graphs) and all(is_pyg(graph) or is_networkx(graph) for graph in graphs)
+    return _is_instance(graphs, "torch_geometric.data", "Dataset")
 
 
 def is_networkx(graph: object) -> bool:
@@ -85,7 +93,9 @@ def _pyg_parts(data: Any) -> dict[str, Any]:
 
 def _networkx_parts(graph: Any, wants: tuple[bool, bool]) -> dict[str, Any]:
     numbers = {name: number for number, name in enumerate(graph)}
-    edges = list(graph.edges(data="label"))
+    # GraphML's defaults for an attribute arrive as these.
+    defaults = [graph.graph.get(f"{kind}_default", {}).get("label") for kind in ("node", "edge")]
+    edges = list(graph.edges(data="label", default=defaults[1]))
     if not graph.is_directed():
         edges += [(target, source, label) for source, target, label in edges]
     parts: dict[str, Any] = {
@@ -93,11 +103,11 @@ def _networkx_parts(graph: Any, wants: tuple[bool, bool]) -> dict[str, Any]:
         "num_nodes": len(numbers),
         "names": list(numbers),
     }
-    labelled = list(graph.nodes(data="label")), edges
+    labelled = list(graph.nodes(data="label", default=defaults[0])), edges
     for kind, items, wanted in zip(("node", "edge"), labelled, wants, strict=True):
         bare = [item[:-1] for item in items if item[-1] is None] if wanted else items
         if not bare:
-            parts[f"{kind}_labels"] = [item[-1] for item in items]
+            parts[f"{kind}_labels"] = [str(item[-1]) for item in items]
         elif len(bare) < len(items):
             name = " -> ".join(map(repr, bare[0]))
             raise ValueError(f"the {kind} {name} has no 'label' attribute, though others do.")
@@ -167,7 +177,8 @@ def _sizes(batch: Array, nodes: int, graphs: int, edges: Array) -> Array:
 def _labels(values: Any, count: int, kind: str) -> Array | None:
     if values is None:
         return None if count else np.empty(0, np.int64)
-    labels = _array(values)
+    is_mixed = isinstance(values, list | tuple) and len({*map(type, values)} - {list}) > 1
+    labels = _array([*map(str, values)] if is_mixed else values)
     if labels.ndim not in (1, 2) or len(labels) != count:
         raise ValueError(f"expected {count} {kind} labels, got the shape {list(labels.shape)}.")
     if not count:
@@ -175,22 +186,31 @@ def _labels(values: Any, count: int, kind: str) -> Array | None:
     if labels.ndim == 2 and labels.shape[1] == 1 and labels.dtype.kind != "f":
         labels = labels[:, 0]
     if labels.dtype.kind not in "biuf":
-        return labels.astype(str)
+        return np.array(
+            [str(tuple(row)) for row in labels.tolist()] if labels.ndim == 2 else labels, str
+        )
     if labels.ndim == 1:
-        wrong = ~np.isfinite(labels) | (labels != labels.round())
-    else:
-        wrong = ((labels == 1).sum(1) != 1) | ((labels != 0).sum(1) != 1)
+        return labels
+    wrong = ((labels == 1).sum(1) != 1) | ((labels != 0).sum(1) != 1)
     if wrong.any():
         raise ValueError(
-            f"{kind} labels must be whole numbers, text or one-hot rows, and that of {kind} "
+            f"{kind} labels must be numbers, text or one-hot rows, and that of {kind} "
             f"{wrong.argmax()} is none of these. Give them as {kind}_labels."
         )
-    return labels.astype(np.int64 if labels.ndim == 1 else bool)
+    return labels.astype(bool)
 
 
 def plain_labels(labels: Array, first: int = 0) -> Array:
     """Replace one-hot rows by the numbers that they stand for."""
     return labels if labels.ndim == 1 else labels.argmax(1) + first
+
+
+def label_name(label: object) -> str:
+    """Spell a label in one way, whether it came as 1, 1.0, True, or any of these as text."""
+    text = str(label)
+    if re.fullmatch(r"-?[0-9]+\.[0-9]*(e[-+]?[0-9]+)?", text):
+        return str(int(float(text))) if float(text).is_integer() else f"{float(text):.7g}"
+    return {"true": "1", "false": "0"}.get(text.lower(), text)
 
 
 def label_numbers(labels: Array | None, known: Labels | None, count: int, kind: str) -> Array:
@@ -204,7 +224,9 @@ def label_numbers(labels: Array | None, known: Labels | None, count: int, kind: 
         )
     distinct, which = np.unique(plain_labels(labels, known.first), return_inverse=True)
     numbers = {name: number for number, name in enumerate(known.names)}
-    return np.array([numbers.get(str(name), -1) for name in distinct.tolist()], np.int32)[which]
+    return np.array([numbers.get(label_name(name), -1) for name in distinct.tolist()], np.int32)[
+        which
+    ]
 
 
 def side_by_side(lists: Sequence[EdgeList]) -> EdgeList:

@@ -148,7 +148,9 @@ class GraphConv(nn.Module):
         dtype = autocast_dtype(inputs[0]) or inputs[0].dtype
         # Weights stay in float32 under autocast: they are rounded once, as matrices.
         wide = torch.float64 if dtype == torch.float64 else torch.float32
-        inner, weight = wide if backend == "numba" else dtype, _cast(weight, wide)
+        # The sum of a hub's rows would overflow float16.
+        inner = wide if backend == "numba" or dtype == torch.float16 else dtype
+        weight = _cast(weight, wide)
         factor = None
         if edge_weight is not None or self.aggregation == "mean":
             factor = message_factors(graph, edge_weight, self.aggregation == "mean", weight)
@@ -160,7 +162,7 @@ class GraphConv(nn.Module):
             rows = _cast(inputs[number % len(inputs)], inner)
             if len(rows):
                 tables = partial(self.package.backend, backend, graph, pair, rows.device)
-                y = derivative(LayerForm(tables), Y, (rows, part, None, factor))
+                y = derivative(LayerForm(tables, inner, wide), Y, (rows, part, None, factor))
             else:
                 y = rows @ part.sum(0).to(inner)
             outputs.append(outputs.pop() + y if number % len(inputs) else y)
@@ -216,6 +218,10 @@ class GraphConv(nn.Module):
             size = max(self.out_type.rows(graph)) * self.out_fields * weight.itemsize
             reserve(2 * size, f"the output of {name}", "Use fewer fields, or smaller graphs.")
         if edge_weight is not None:
+            if not isinstance(edge_weight, Tensor):
+                raise TypeError(
+                    f"{name} expects a tensor as edge_weight, got {type(edge_weight).__name__}"
+                )
             edges = graph.num_edges
             if edge_weight.shape not in ((edges,), (edges, 1), (edges, self.out_fields)):
                 raise ValueError(
@@ -245,11 +251,12 @@ class GraphConv(nn.Module):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         saved, key = state_dict.get(f"{prefix}_extra_state"), f"{prefix}weight"
-        if saved is not None and key in state_dict:
-            basis = bytes(round(byte) for byte in saved.tolist())
+        basis = None if saved is None else bytes(round(byte) for byte in saved.tolist())
+        if basis is not None and basis != self._basis():
             try:
-                if basis != self._basis():
-                    state_dict[key] = self._converted(state_dict[key], basis)
+                if key not in state_dict:
+                    raise BasisMismatch("they are reparametrised, so they cannot be renumbered")
+                state_dict[key] = self._converted(state_dict[key], basis)
             except BasisMismatch as error:
                 rest[-1].append(_refusal(prefix.rstrip(".") or type(self).__name__, error))
                 return

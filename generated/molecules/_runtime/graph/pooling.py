@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .arrays import Array, owners
+from .arrays import Array
 from .forms import eager
 from .prepared import Graph, Structure
 from .sums import Pooling, by_row
@@ -19,14 +19,14 @@ REDUCTIONS = ("sum", "mean", "max")
 def pool_nodes(x: Tensor, graph: Graph, reduce: str = "sum") -> Tensor:
     """Map a `neighbours` feature [rows, ...] to a `trivial` one, by "sum", "mean" or "max"."""
     _check("pool_nodes", x, graph, reduce, ("num_rows",))
-    return _pooled(x, _pooling(graph, _centres, graph.num_nodes, x.device), reduce)
+    return _pooled(x, _pooling(graph, Structure.centres, graph.num_nodes, x.device), reduce)
 
 
 @eager
 def pool_graphs(x: Tensor, graph: Graph, reduce: str = "sum") -> Tensor:
     """Map either feature to [graphs, ...], by "sum", "mean" or "max". An empty graph gets zeros."""
     _check("pool_graphs", x, graph, reduce, ("num_nodes", "num_rows"))
-    pools = _graphs_of_nodes if len(x) == graph.num_nodes else _graphs_of_rows
+    pools = Structure.batch if len(x) == graph.num_nodes else _graphs_of_rows
     return _pooled(x, _pooling(graph, pools, graph.num_graphs, x.device), reduce)
 
 
@@ -35,21 +35,16 @@ def _check(user: str, x: Tensor, graph: Graph, reduce: str, heights: tuple[str, 
         raise ValueError(f"reduce must be one of {REDUCTIONS}, got {reduce!r}")
     if not hasattr(graph, "derived"):
         raise TypeError(f"{user} expects what prepare() returns, got {type(graph).__name__}.")
+    if not (isinstance(x, Tensor) and x.is_floating_point()):
+        found = x.dtype if isinstance(x, Tensor) else type(x).__name__
+        raise TypeError(f"{user} expects one tensor of floats, got {found}.")
     if not x.dim() or len(x) not in [getattr(graph, name) for name in heights]:
         expected = " or ".join(f"graph.{name} = {getattr(graph, name)}" for name in heights)
         raise ValueError(f"{user} expects {expected} rows, got the shape {list(x.shape)}.")
 
 
-def _centres(found: Structure) -> Array:
-    return owners(np.diff(found.topology.rows))
-
-
-def _graphs_of_nodes(found: Structure) -> Array:
-    return owners(found.sizes)
-
-
 def _graphs_of_rows(found: Structure) -> Array:
-    return owners(found.sizes).repeat(np.diff(found.topology.rows))
+    return found.batch()[found.centres()]
 
 
 def _pooling(

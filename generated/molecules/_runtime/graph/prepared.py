@@ -1,5 +1,6 @@
 """Prepared graphs: classified once, and then usable by every layer of their package."""
 
+import contextlib
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -10,8 +11,9 @@ from torch import Tensor
 from .arrays import Array, owners, starts_of
 from .catalogue import UNSEEN, Catalogue, Classification
 from .forms import eager
-from .inputs import EdgeList, edge_list, is_pyg
-from .topology import Topology, joined, topology
+from .inputs import EdgeList, edge_list, is_collection, is_pyg, label_numbers
+from .settings import Settings
+from .topology import Topology, coded_edges, joined, topology
 
 Derived = TypeVar("Derived")
 
@@ -25,6 +27,14 @@ class Structure(NamedTuple):
     sizes: Array
     topology: Topology
     classification: Classification
+
+    def centres(self) -> Array:
+        """Return each row's node."""
+        return owners(np.diff(self.topology.rows))
+
+    def batch(self) -> Array:
+        """Return each node's graph."""
+        return owners(self.sizes)
 
     @property
     def edge_index(self) -> Array:
@@ -74,7 +84,7 @@ class Graph:
     @property
     def centre(self) -> Tensor:
         """For each row, the node whose neighbourhood it belongs to."""
-        return self._tensor("centre", lambda found: owners(np.diff(found.topology.rows)))
+        return self._tensor("centre", Structure.centres)
 
     @property
     def member(self) -> Tensor:
@@ -84,7 +94,7 @@ class Graph:
     @property
     def batch(self) -> Tensor:
         """For each node, its graph."""
-        return self._tensor("batch", lambda found: owners(found.sizes))
+        return self._tensor("batch", Structure.batch)
 
     @property
     def edge_index(self) -> Tensor:
@@ -157,11 +167,17 @@ def prepare(
     catalogue: Catalogue, package: str, graph: Any, num_nodes: int | None, given: dict[str, Any]
 ) -> Graph:
     """Classify a graph, or join those that already are."""
-    is_plain = num_nodes is None and all(value is None for value in given.values())
-    if is_plain and is_pyg(graph) and (attached := _attached(package, graph)):
-        return attached
     settings = catalogue.settings
     wants = settings.node_labels is not None, settings.edge_labels is not None
+    if num_nodes is None and all(value is None for value in given.values()):
+        if is_collection(graph):
+            return batch(package, [prepare(catalogue, package, g, None, given) for g in graph])
+        if is_pyg(graph) and (attached := _attached(package, graph)):
+            with contextlib.suppress(ValueError):  # x may have become features of another kind
+                if not _has_labels(attached._structure, edge_list(graph, wants), settings):
+                    attached = None
+            if attached:
+                return attached
     edges = edge_list(graph, wants, num_nodes=num_nodes, **given)
     found = topology(edges, settings)
     classification = catalogue.classify(found)
@@ -193,6 +209,15 @@ def _attached(package: str, data: Any) -> Graph | None:
     ):
         return None
     return graph.to(_device_of(data))
+
+
+def _has_labels(found: Structure, edges: EdgeList, settings: Settings) -> bool:
+    """Tell whether a graph's labels are still those that it was classified with."""
+    graph = found.topology
+    nodes = label_numbers(edges.node_labels, settings.node_labels, edges.nodes, "node")
+    if settings.edge_labels and not np.array_equal(coded_edges(edges, settings)[2], graph.links):
+        return False
+    return np.array_equal(nodes, graph.labels)
 
 
 def _refuse_unseen(edges: EdgeList, graph: Topology, classification: Classification) -> None:

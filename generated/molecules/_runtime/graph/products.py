@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..jit import inlined, native, subroutine
-from .arrays import Array, Bags, grouped, grown, ranges, starts_of
+from .arrays import Array, Bags, grouped, grown, ranges, reserve, starts_of
 from .catalogue import UNSEEN, Classification
 from .neighbourhoods import Neighbourhood, find_links, find_members, link_between
 from .plan import Plan, Recipes
@@ -15,6 +15,9 @@ from .topology import SMALLER, Topology
 
 GROUP, SOURCES, TARGETS, MESSAGE, RECORD = 0, 1, 3, 5, 6
 """The columns of a record. Each side has two: where its rows start in `rows`, and their number."""
+
+_BYTES_FOR_A_RECORD = 48
+_BYTES_FOR_AN_ENTRY = 40
 
 
 class Products:
@@ -28,6 +31,7 @@ class Products:
     def __init__(self, graph: Topology, classes: Classification, plan: Plan) -> None:
         self.plan, self.graph = plan, graph
         self.records, self.rows = _records(graph, classes, plan)
+        reserve(len(self.records) * _BYTES_FOR_A_RECORD, "a back end's tables", SMALLER)
         self.heights = [len(graph.members if rows else graph.labels) for rows in plan.features]
         self.by_group, starts = grouped(self.records[:, GROUP], len(plan.kinds))
         counts = starts[1:] - starts[:-1]
@@ -44,6 +48,11 @@ class Products:
         length = lengths[groups]
         starts = self.group_starts[groups] + length * ranges(np.zeros_like(counts), counts)
         return groups, starts, np.minimum(starts + length, self.group_starts[groups + 1])
+
+    def reserve_entries(self) -> None:
+        """Make sure that there is room for tables that list each record's rows."""
+        entries = self.records[:, [SOURCES + 1, TARGETS + 1]].sum()
+        reserve(entries * _BYTES_FOR_AN_ENTRY, "a back end's tables", SMALLER)
 
     def unfold(self, groups: Array) -> Bags:
         """Return the map to the weights' gradient from that of these groups' matrices."""
@@ -202,14 +211,15 @@ def _add_shared(
             if not sources[1]:
                 continue
             first = recipes.shared[target_role, source_role] + variant * recipes.variant_step
+            dense = 0
             is_inner = min(target_role, source_role) >= FIRST_INNER
             for direction in range(recipes.directions if is_inner else 0):
-                group = recipes.shared[target_role, source_role] + variant * recipes.variant_step
-                group += (ADJACENT + direction) * step
+                group = first + (ADJACENT + direction) * step
                 is_dense = _add_adjacent(
                     near, roles, source_role, targets, direction, group, done, records, rows
                 )
-                first += is_dense << direction
+                dense |= is_dense << direction
+            first += dense
             _add(records, done, first + BLOCK * step, sources, targets)
             for at in range(targets[1] if is_inner and target_role == source_role else 0):
                 _add(

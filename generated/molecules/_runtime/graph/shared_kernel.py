@@ -10,7 +10,16 @@ from itertools import product
 import numpy as np
 
 from .arrays import Array
-from .settings import CENTRE, CODE_BITS, CODE_MASK, FIRST_INNER, SOURCE, TARGET, Settings
+from .settings import (
+    CENTRE,
+    CODE_BITS,
+    CODE_MASK,
+    FIRST_INNER,
+    FIRST_LABEL,
+    SOURCE,
+    TARGET,
+    Settings,
+)
 from .shapes import Shape
 
 BLOCK, DIAGONAL, ADJACENT = range(3)
@@ -60,6 +69,7 @@ class SharedKernel:
         parts = [links >= 0, targets == sources, links >> CODE_BITS > 0, links & CODE_MASK > 0]
         applies = np.stack(parts[: ADJACENT + self.directions], 1)
         code = matrix[shape.roles == SOURCE][:, shape.roles == TARGET].sum() & CODE_MASK
-        variants = [0, code - 1] if 0 < code - 1 < self.variants else [0]
+        variant = 1 + code - FIRST_LABEL
+        variants = [0, variant] if 0 < variant < self.variants else [0]
         weights = [self.weights[v, shape.roles[targets], shape.roles[sources]] for v in variants]
         return np.concatenate([np.where(applies, numbers, -1) for numbers in weights], 1)

@@ -16,6 +16,7 @@ class TorchBackend:
 
     def __init__(self, products: Products, device: torch.device) -> None:
         self._products, self._device = products, device
+        products.reserve_entries()
         self._counts = products.counts.tolist()
         records = products.records[products.by_group]
         self._messages = Pooling(records[:, MESSAGE], len(products.graph.sources), device)
