@@ -6,11 +6,13 @@ import random
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 import kernelgen
+from kernelgen.runtime.convolution import GridConv
+from kernelgen.runtime.layouts import in_layout
 from kernelgen.tables import text_table
 from kernelgen.trials.benchmark import dense_twin, time_layer
 from kernelgen.trials.measuring import Step, inference_step, race, training_step
@@ -43,8 +45,7 @@ def against_conv2d(
     """Compare the D4 3x3 regular layer, in its worse layout, with conv2d in its better one."""
     for batch, size in shapes:
         for channels, target in targets.items():
-            layer = kernelgen.load(P4M).Conv(channels // 8, channels // 8).to(like)
-            x = torch.randn(batch, channels, size, size).to(like)
+            layer, x = regular_case(channels, batch, size).operands(like)
             timing = time_layer(layer, x, seconds=3 if x.is_cpu else 0.3)
             training = timing.dense_training / timing.training
             inference = timing.dense_inference / timing.inference
@@ -66,8 +67,27 @@ def against_conv2d(
             }
 
 
-def against_expansion(count: int, seed: int, like: torch.Tensor) -> Iterator[Row]:
-    """Compare random layers and shapes with expanding the filter, in the same layout."""
+class Case(NamedTuple):
+    """A layer on the CPU, and the shape and layout of its input."""
+
+    name: str
+    layer: GridConv
+    shape: tuple[int, ...]
+    channels_last: bool
+
+    def operands(self, like: torch.Tensor) -> tuple[GridConv, torch.Tensor]:
+        """Return the layer and a random input, with the dtype and device of `like`."""
+        return self.layer.to(like), torch.randn(self.shape, dtype=like.dtype, device=like.device)
+
+
+def regular_case(channels: int, batch: int, size: int) -> Case:
+    """Return the D4 3x3 regular layer."""
+    layer = kernelgen.load(P4M).Conv(channels // 8, channels // 8)
+    return Case("D4 regular", layer, (batch, channels, size, size), False)
+
+
+def random_cases(count: int, seed: int, like: torch.Tensor) -> Iterator[Case]:
+    """Draw layers and shapes. A GPU gets larger batches."""
     draw = random.Random(seed)
     classes = [
         (f"{group} {kind[0]} -> {kind[1]} {kind[2]}x{kind[2]}", getattr(package, f"L{index}"))
@@ -82,22 +102,29 @@ def against_expansion(count: int, seed: int, like: torch.Tensor) -> Iterator[Row
         out_fields = max(1, round(fields * 2 ** draw.uniform(-1, 1.5)))
         batch, size = scale * draw.choice([1, 3, 16, 50]), round(2 ** draw.uniform(2, 6.5))
         stride, channels_last = draw.choice([1, 1, 2]), draw.choice([False, True])
-        layer = cls(fields, out_fields, stride=stride, padding=cls.plan.stencil[0] // 2).to(like)
+        layer = cls(fields, out_fields, stride=stride, padding=cls.plan.stencil[0] // 2)
         nodes, channels = batch * size**2, max(layer.in_type.size, layer.out_type.size)
         products = nodes * fields * out_fields * cls.plan.forward.dense_products
         if products > _MOST_DENSE_PRODUCTS * scale**2 or nodes * channels > _MOST_VALUES * scale:
             continue
         count -= 1
-        x = torch.randn(batch, layer.in_type.size, size, size).to(like)
+        name = f"{name}, {fields} -> {out_fields} fields, stride {stride}"
+        yield Case(name, layer, (batch, layer.in_type.size, size, size), channels_last)
+
+
+def against_expansion(count: int, seed: int, like: torch.Tensor) -> Iterator[Row]:
+    """Compare random layers and shapes with expanding the filter, in the same layout."""
+    for case in random_cases(count, seed, like):
+        layer, x = case.operands(like)
         ratios = []
         for make in (training_step, inference_step):
-            steps = {module: make(module, x, channels_last) for module in (Expanded(layer), layer)}
-            peer, ours = race(steps, x.device).values()
+            steps = {m: make(m, x, case.channels_last) for m in (Expanded(layer), layer)}
+            peer, ours = race(steps, x.device, seconds=1 if x.is_cpu else 0.2).values()
             ratios.append(peer / ours)
         yield {
-            "layer": f"{name}, {fields} -> {out_fields} fields, stride {stride}",
-            "input": "x".join(map(str, x.shape)) + " last" * channels_last,
-            "back end": layer.explain(x).partition(":")[0],
+            "layer": case.name,
+            "input": "x".join(map(str, x.shape)) + " last" * case.channels_last,
+            "back end": layer.explain(in_layout(x, case.channels_last)).partition(":")[0],
             "training": ratios[0],
             "inference": ratios[1],
             "met": min(ratios) >= PARITY,
