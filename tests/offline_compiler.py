@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 import torch
 import triton
+from torch.utils._pytree import tree_map_only
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 
@@ -29,7 +30,7 @@ TARGETS = {  # with the shared memory that a block may use
 
 class RecordingDriver:
     def __init__(self, name):
-        self.name, self.launches = name, []
+        self.name, self.launches, self.calls = name, [], []
         self.target, shared = TARGETS[name]
         self.utils = SimpleNamespace(
             get_device_properties=lambda device: {"max_shared_mem": shared},
@@ -48,7 +49,12 @@ class RecordingDriver:
         return self.target
 
     def launcher_cls(self, source, metadata):
-        return lambda x, y, z, stream, binary, *_: self.launches.append((source, metadata, binary))
+        def launch(x, y, z, stream, binary, *arguments):
+            self.launches.append((source, metadata, binary))
+            values = arguments[-len(source.fn.arg_names) :]
+            self.calls.append((x, y, z, binary, tree_map_only(torch.Tensor, torch.numel, values)))
+
+        return launch
 
 
 def _nvidia(binary):
@@ -94,11 +100,17 @@ def compile_layer(recorder, kind, fields, dtype, channels_last):
     x = image(layer, 2, (15, 13) if fields[0] % 16 else (16, 16), channels_last).to(dtype)
     weight, runtime = layer.weight.detach(), runtime_of(layer)
     conv = runtime("contraction").Convolution(layer.plan, layer._window, channels_last)
-    for number, tiling in enumerate(runtime("gpu.tilings").tilings(dtype)):
-        backend = layer.operators.backend("triton").backend(tiling)
-        y = backend.forward(conv, x, weight, layer.dense_bias())
-        for needs in ((True, True), (False, True)):
-            backend.backward(conv, y, x, weight, needs)
+    # Between equal features, the forward program's gradient repeats the adjoint's code.
+    all_needs = [(True, True, True)] + [(False, True, False)] * (kind[1] != kind[2])
+    for number, backend in enumerate(layer.operators.backend("triton").candidates(x)):
+        passes = []
+        for _ in range(2):
+            recorder.calls = []
+            y = backend.forward(conv, x, weight, layer.dense_bias())
+            for needs in all_needs:
+                backend.backward(conv, y, x, weight, needs)
+            passes.append(recorder.calls)
+        assert passes[0] == passes[1], "a repeated launch differs from Triton's own"
         for launch in {launch[1].hash: launch for launch in recorder.launches}.values():
             yield describe(*launch) | {"tiling": number}
         recorder.launches.clear()

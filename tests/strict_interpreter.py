@@ -6,6 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 import triton.language as tl
+from torch.utils._pytree import tree_leaves
 from triton.runtime import interpreter
 from triton.runtime.interpreter import GridExecutor, InterpreterBuilder, TensorHandle
 
@@ -79,7 +80,7 @@ def strict():
 
     def checked_start(self, args, kwargs):
         launched.append(self.fn.__name__)
-        memories[:] = [Memory([a for a in (*args, *kwargs.values()) if torch.is_tensor(a)])]
+        memories[:] = [Memory(list(filter(torch.is_tensor, tree_leaves((args, kwargs)))))]
         return start(self, args, kwargs)
 
     def checked_load(self, pointers, mask, *args, **kwargs):

@@ -1,5 +1,7 @@
 """What only a real GPU can show."""
 
+import copy
+
 import pytest
 import torch
 
@@ -16,6 +18,22 @@ def test_tuned_layers_match_the_oracle(backend, channels_last, dtype):
     x = image(layer, 4, (16, 16), channels_last)
     assert oracle_errors(CONV, layer, x).max() < (1e-3 if dtype == torch.float32 else 1e-2)
     assert backend == "triton" or "timed at" in layer.explain(x)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_batch_that_fills_the_gpu(dtype, channels_last):
+    """Pipelining faults show only in long loops, with other programs competing."""
+    layer = make_layer(CONV, 32, 32, backend="triton", device="cuda", dtype=dtype)
+    exact = copy.deepcopy(layer).double()
+    exact.backend = "torch"
+    x, gradient = (image(layer, 48, (32, 32), channels_last) for _ in range(2))
+    results = []
+    for module in (layer, exact):
+        source = x.to(module.weight).detach().requires_grad_()
+        y = module(source)
+        results.append([y, *torch.autograd.grad(y, [source, *module.parameters()], gradient.to(y))])
+    assert max(map(error, *results)) < (1e-3 if dtype == torch.float32 else 1e-2)
 
 
 def test_results_repeat_exactly():

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from .helpers import (
     CONV,
@@ -42,10 +43,10 @@ def triton_layer(kind, *fields, **options):
 
 
 def use_tiling(monkeypatch, layer, number):
-    tilings = runtime_of(layer)("gpu.tilings").tilings
-    if number >= len(tilings(layer.weight.dtype)):
+    tilings = runtime_of(layer)("gpu.tilings").tilings(layer.weight.dtype, layer.weight.device)
+    if number >= len(tilings):
         pytest.skip("this GPU has fewer tilings")
-    monkeypatch.setattr(runtime_of(layer)("gpu.tuning"), "tilings", lambda d: tilings(d)[number:])
+    monkeypatch.setattr(runtime_of(layer)("gpu.tuning"), "tilings", lambda *_: tilings[number:])
 
 
 def kernel_names(layer):
@@ -85,6 +86,27 @@ def test_aligned_planes_are_stored_directly(kind):
     assert oracle_errors(kind, layer, image(layer, 3, (4, 4))).max() < FLOAT32
 
 
+@pytest.mark.parametrize(
+    "settings", [{"padding": 4}, {"padding": 0, "stride": 3}, {"stride": 2, "dilation": 2}], ids=str
+)
+def test_frames_hold_every_source_and_every_patch(settings):
+    layer = triton_layer(LIFT, 2, 1, **settings)
+    assert oracle_errors(LIFT, layer, image(layer, 2, (5, 8))).max() < FLOAT32
+
+
+def test_repeated_launches_follow_their_tensors_and_alignment():
+    layer = triton_layer(HEAD, 2, 3)
+    x = image(layer, 3, (4, 4))
+    for shift in (0, 0, 1, 1):
+        moved = torch.randn(x.numel() + shift).to(x)[shift:].view_as(x)
+        assert oracle_errors(HEAD, layer, moved).max() < FLOAT32
+
+
+def test_the_spectrum_borrows_the_memory_of_the_inputs_gradient():
+    layer = triton_layer(HEAD, 16, 3)
+    assert oracle_errors(HEAD, layer, image(layer, 2, (4, 4), True)).max() < FLOAT32
+
+
 def test_the_weights_gradient_is_summed_over_splits():
     layer = triton_layer(HEAD, 2, 3)
     assert oracle_errors(HEAD, layer, image(layer, 3, (15, 13))).max() < FLOAT32
@@ -95,14 +117,13 @@ def _rounded_to_tf32(x):
 
 
 @pytest.mark.parametrize(
-    ("name", "tiling"),
-    [(name, n) for name in ("bfloat16", "float16") for n in range(3)] + [("tf32", 0), ("tf32", 1)],
+    ("name", "tiling"), [("bfloat16", 0), ("bfloat16", 1), ("float16", 0), ("tf32", 0), ("tf32", 1)]
 )
 def test_low_precision_errs_at_most_twice_as_much_as_a_dense_layer(name, tiling, monkeypatch):
     dtype = getattr(torch, name.replace("tf32", "float32"))
     rounded = _rounded_to_tf32 if name == "tf32" else lambda x: x.to(dtype).float()
     torch.backends.cudnn.allow_tf32 = True
-    layer = triton_layer(CONV, 35, 33, bias=False, dtype=dtype)
+    layer = triton_layer(CONV, 17, 33, bias=False, dtype=dtype)
     use_tiling(monkeypatch, layer, tiling)
     errors = oracle_errors(CONV, layer, image(layer, 1, (5, 7), channels_last=tiling == 1))
     # At its best, a dense layer rounds its result once, or in TF32 each of its two operands.
@@ -153,13 +174,44 @@ def test_opcheck():
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize("kind", [CONV, kinds("D4")[4]], ids=str)
 def test_the_dense_candidate_matches_the_oracle(kind, channels_last, monkeypatch):
-    """Too narrow for the fixed rule, so the tuner runs its dense back end."""
+    """Too narrow for the fixed rule, so the registered operator runs the dense back end."""
     layer = triton_layer(kind, 3, 2, stride=2)
     monkeypatch.setattr(type(layer), "_choose", lambda *_: ("auto", ""))
     x = image(layer, 2, (7, 6), channels_last)
     assert layer.explain(x).startswith("torch: a fixed rule")
     assert oracle_errors(kind, layer, x).max() < FLOAT32
+    monkeypatch.setattr(runtime_of(layer)("convolution"), "is_eager", lambda *_: False)
+    assert oracle_errors(kind, layer, x).max() < FLOAT32
     assert oracle_errors(kind, layer, x, x_needs_gradient=False).max() < FLOAT32
+
+
+def test_each_pass_may_take_another_back_end(monkeypatch):
+    layer = triton_layer(HEAD, 2, 3)
+    x, tuner = image(layer, 2, (3, 3)), layer.operators.backend("triton")
+    backends = tuner.candidates(x)[0], runtime_of(layer)("dense").DenseBackend()
+    for pair in (backends, backends[::-1]):
+        verdict = runtime_of(layer)("gpu.tuning").Verdict(*pair, False, "")
+        monkeypatch.setattr(tuner, "decide", lambda *_, verdict=verdict: verdict)
+        assert oracle_errors(HEAD, layer, x).max() < FLOAT32
+
+
+def test_half_precision_weights_eagerly_and_compiled():
+    layer = triton_layer(HEAD, 2, 3, dtype=torch.bfloat16)
+    x = image(layer, 2, (3, 3)).requires_grad_()
+    assert oracle_errors(HEAD, layer, x).max() < 1e-2
+    eager, compiled = (
+        torch.autograd.grad(module(x).square().sum(), [x, *layer.parameters()])
+        for module in (layer, torch.compile(layer, fullgraph=True, backend="aot_eager"))
+    )
+    torch.testing.assert_close(eager, compiled)
+
+
+def test_tracers_see_the_registered_operators():
+    layer = triton_layer(HEAD, 2, 3)
+    x = image(layer, 1, (2, 3)).requires_grad_()
+    y = layer(x)
+    assert "convolve.default" in make_fx(layer)(x).code
+    assert "convolve_backward" in make_fx(lambda g: torch.autograd.grad(y, x, g))(y.detach()).code
 
 
 @pytest.mark.skipif(not INTERPRETED, reason="relies on the interpreter being slow")

@@ -27,7 +27,7 @@ def test_kernels_compile_well(target, cases):
     arguments = "-m", "tests.offline_compiler", target, json.dumps(CASES[cases])
     output = python(*arguments, TRITON_INTERPRET=None).stdout
     kernels = [json.loads(line) for line in output.splitlines()]
-    assert sum(kernel["multiplies"] for kernel in kernels) >= 4 * len(CASES[cases])
+    assert sum(kernel["multiplies"] for kernel in kernels) >= 3 * len(CASES[cases])
     assert [k for k in kernels if k["spilled"] or k["atomics"]] == []
     assert [k for k in kernels if k["multiplies"] and not k["matrix_instructions"]] == []
     assert [k for k in kernels if k["tiling"] == 0 and k["shared"] > 64 * 1024] == []

@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="022e37bea760e7a1",
+    digest="e2eb91c9da2f2cc3",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -49,7 +49,6 @@ class _Piece:
     shape: str
     repeats: bool
     first: str
-    members: int
     loops: list[_Loop | None]
 
 
@@ -102,7 +101,6 @@ def _piece(program: Program, target: Butterfly, names: Names, library: Library) 
         repeats=len(target.uses) > 1,
         # A constant tells the compiler that the components are aligned.
         first="tl.load(firsts + summand)" if len(target.uses) > 1 else str(target.uses[0][0]),
-        members=sum(member_counts),
         loops=loops,
     )
 

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .contraction import Convolution, Gradients
+from .contraction import Convolution, Gradients, Needs, channel_sums
 from .expansion import Expansion, dense_filter, filter_expansion
 from .layouts import in_layout
 from .plan import LayerPlan
@@ -35,21 +35,22 @@ class DenseBackend:
         return in_layout(y, conv.channels_last)
 
     def backward(
-        self,
-        conv: Convolution,
-        gradient: Tensor,
-        x: Tensor,
-        weight: Tensor,
-        needs: tuple[bool, bool],
+        self, conv: Convolution, gradient: Tensor, x: Tensor, weight: Tensor, needs: Needs
     ) -> Gradients:
-        """Return those that are needed of the gradients of `x` and `weight`."""
+        """Return the gradients that are needed."""
         dense, expand = _filter(conv, x, weight)
         x_gradient, dense_gradient, _ = torch.ops.aten.convolution_backward(
-            gradient, x, dense, None, *conv.window[1:4], False, [0], 1, [*needs, False]
+            gradient, x, dense, None, *conv.window[1:4], False, [0], 1, [*needs[:2], False]
         )
         weight_gradient = None
         if needs[1]:
             entries = dense_gradient.movedim(1, -1) if conv.channels_last else dense_gradient
-            entries = entries.reshape(len(weight), -1).to(weight.dtype)
-            weight_gradient = expand.pull_back(entries, weight[0].numel()).view(weight.shape)
-        return in_layout(x_gradient, conv.channels_last) if needs[0] else None, weight_gradient
+            entries = entries.reshape(len(weight), -1).float()
+            weight_gradient = (
+                expand.pull_back(entries, weight[0].numel()).view_as(weight).to(weight)
+            )
+        return (
+            in_layout(x_gradient, conv.channels_last) if needs[0] else None,
+            weight_gradient,
+            channel_sums(gradient, weight.dtype) if needs[2] else None,
+        )

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .contraction import Backend, Convolution, Gradients, IrrepBackend
+from .contraction import Backend, Convolution, Gradients, IrrepBackend, Needs, channel_sums
 from .plan import LayerPlan
 from .windows import Window
 
@@ -42,6 +42,13 @@ class Operators:
         if name not in self._backends:
             self._backends[name] = self._load(name)
         return self._backends[name]
+
+    def gradients(
+        self, settings: Sequence[Any], gradient: Tensor, x: Tensor, weight: Tensor, needs: Needs
+    ) -> Gradients:
+        """Run a backward pass that can be traced and differentiated."""
+        gradients = self._pull_back(gradient, x, weight, [needs[0], needs[1]], settings)
+        return *gradients, channel_sums(gradient, weight.dtype) if needs[2] else None
 
     def _load(self, name: str) -> Backend:
         module = importlib.import_module(f"{self._package}._{'triton' if name == 'auto' else name}")
@@ -88,8 +95,8 @@ class Operators:
     ) -> tuple[Tensor, ...]:
         backend, conv = settings[1], self._convolution(settings)
         _check(conv, backend, x, weight, None)
-        wanted = needs[0], needs[1]
-        return _filled(self.backend(backend).backward(conv, gradient, x, weight, wanted), x)
+        wanted = needs[0], needs[1], False
+        return _filled(self.backend(backend).backward(conv, gradient, x, weight, wanted)[:2], x)
 
     def _fake_forward(self, x: Tensor, weight: Tensor, _: Tensor | None, *settings: Any) -> Tensor:
         return self._convolution(settings).empty_output(x, weight)
@@ -97,8 +104,8 @@ class Operators:
     def _fake_backward(
         self, _: Tensor, x: Tensor, weight: Tensor, needs: list[bool], *settings: Any
     ) -> tuple[Tensor, ...]:
-        gradients = self._convolution(settings).empty_gradients(x, weight, (needs[0], needs[1]))
-        return _filled(gradients, x)
+        wanted = needs[0], needs[1], False
+        return _filled(self._convolution(settings).empty_gradients(x, weight, wanted), x)
 
     def _pull_back(
         self, gradient: Tensor, x: Tensor, weight: Tensor, needs: list[bool], settings: Any
@@ -111,9 +118,7 @@ class Operators:
     def _first_order(self, context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = context.saved_tensors
         needs, settings = context.needs_input_grad, context.settings
-        gradients = self._pull_back(gradient, x, weight, [needs[0], needs[1]], settings)
-        bias = gradient.sum((0, *range(2, x.dim())), dtype=weight.dtype) if needs[2] else None
-        return *gradients, bias, *[None] * len(settings)
+        return *self.gradients(settings, gradient, x, weight, needs), *[None] * len(settings)
 
     def _second_order(self, context: Any, d_x: Tensor, d_weight: Tensor) -> tuple[Any, ...]:
         """Differentiate <gradient, convolve(x, weight)> again. It is linear in all three."""
@@ -134,7 +139,7 @@ def _check(conv: Convolution, backend: str, x: Tensor, weight: Tensor, bias: Ten
     if backend == "numba":
         suits = x.is_cpu and x.dtype == weight.dtype in (torch.float32, torch.float64)
     else:
-        suits = weight.dtype == torch.float32 and x.itemsize <= 4 and max(conv.window.box) == 1
+        suits = max(x.itemsize, weight.itemsize) <= 4 and max(conv.window.box) == 1
     channels = sources * program.source_dimension
     suits &= x.dim() == 4 and x.shape[1] == channels and x.device == weight.device
     suits &= dimension == conv.plan.dimension

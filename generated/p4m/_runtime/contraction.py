@@ -4,13 +4,16 @@ from collections.abc import Callable
 from math import prod
 from typing import NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from .layouts import allocate, packed
 from .plan import LayerPlan, Program
 from .windows import Route, Window
 
-Gradients = tuple[Tensor | None, Tensor | None]
+Needs = tuple[bool, bool, bool]
+Gradients = tuple[Tensor | None, ...]
+"""Both are in the order of the input, the weight and the bias."""
 
 
 class Convolution(NamedTuple):
@@ -25,7 +28,7 @@ class Convolution(NamedTuple):
         channels = weight.shape[0] * self.plan.forward.target_dimension
         return allocate(x, channels, self.window.output_size(x.shape[2:]), self.channels_last)
 
-    def empty_gradients(self, x: Tensor, weight: Tensor, needs: tuple[bool, bool]) -> Gradients:
+    def empty_gradients(self, x: Tensor, weight: Tensor, needs: Needs) -> Gradients:
         """Allocate those that are needed of the gradients of `x` and `weight`."""
         return (
             allocate(x, x.shape[1], x.shape[2:], self.channels_last) if needs[0] else None,
@@ -40,14 +43,14 @@ class Backend(Protocol):
         """Apply the layer. `bias` has a value for each channel."""
 
     def backward(
-        self,
-        conv: Convolution,
-        gradient: Tensor,
-        x: Tensor,
-        weight: Tensor,
-        needs: tuple[bool, bool],
+        self, conv: Convolution, gradient: Tensor, x: Tensor, weight: Tensor, needs: Needs
     ) -> Gradients:
-        """Return those that are needed of the gradients of `x` and `weight`."""
+        """Return the gradients that are needed."""
+
+
+def channel_sums(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return the bias's gradient, given the result's."""
+    return x.sum((0, *range(2, x.dim())), dtype=dtype)
 
 
 class Contraction(NamedTuple):
@@ -55,6 +58,7 @@ class Contraction(NamedTuple):
 
     `result` is the convolution plus `bias`. `weight_gradient` is the derivative of
     <convolution, cotangent>. Both weight tensors are [target fields, source fields, dimension].
+    `source_sum` takes the sum of each channel of the source, in float32.
     """
 
     program: Program
@@ -65,12 +69,14 @@ class Contraction(NamedTuple):
     bias: Tensor | None = None
     cotangent: Tensor | None = None
     weight_gradient: Tensor | None = None
+    source_sum: Tensor | None = None
 
 
 class IrrepBackend(NamedTuple):
-    """A `Backend` that computes in the irrep basis."""
+    """A `Backend` that computes in the irrep basis. `sums_source` says if it fills `source_sum`."""
 
     contract: Callable[[Contraction], None]
+    sums_source: bool = False
 
     def forward(self, conv: Convolution, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Run the forward program."""
@@ -83,12 +89,7 @@ class IrrepBackend(NamedTuple):
         return y
 
     def backward(
-        self,
-        conv: Convolution,
-        gradient: Tensor,
-        x: Tensor,
-        weight: Tensor,
-        needs: tuple[bool, bool],
+        self, conv: Convolution, gradient: Tensor, x: Tensor, weight: Tensor, needs: Needs
     ) -> Gradients:
         """Run the adjoint program for `x`, and whichever program is cheaper for `weight`."""
         x_gradient, weight_gradient = conv.empty_gradients(x, weight, needs)
@@ -104,6 +105,12 @@ class IrrepBackend(NamedTuple):
         elif weight_gradient is not None:
             forward = Contraction(plan.forward, Route(window, size, False), packed(x), weight)
             self.contract(forward._replace(cotangent=gradient, weight_gradient=weight_gradient))
+        bias_gradient = None
+        if needs[2] and needs[0] and self.sums_source:
+            bias_gradient = gradient.new_empty(gradient.shape[1], dtype=torch.float32)
+            adjoint = adjoint._replace(source_sum=bias_gradient)
+        elif needs[2]:
+            bias_gradient = channel_sums(gradient, weight.dtype)
         if x_gradient is not None:
             self.contract(adjoint)
-        return x_gradient, weight_gradient
+        return x_gradient, weight_gradient, bias_gradient

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from .choice import Choice, check_backend, choose, suits_triton
 from .contraction import Convolution
 from .cpu.costs import Profitable, profitable_sizes
+from .eager import EagerConvolution, is_eager, needed
 from .expansion import Expansion, dense_filter, field_expansion, filter_expansion
 from .fields import FieldType
 from .layouts import in_layout, is_channels_last
@@ -149,20 +150,29 @@ class GridConv(BasisModule[_Tables]):
             x, window = centred(x, window, self.padding_mode, type(self).__name__)
             if backend != "numba":  # whose kernels average as they gather
                 x, window = averaged(x, window)
-        if backend == "torch":
-            dense = dense_filter(plan, weight, tables.filters[channels_last], channels_last)
-            y = F.conv2d(x, dense, bias, window.stride, window.padding, window.dilation)
-            return y if is_ordinary else in_layout(y, channels_last)
-
-        # Weights stay in float32 under autocast: they are rounded once, as blocks.
-        dtype = autocast_dtype(x) or x.dtype
-        wide = torch.float64 if dtype == torch.float64 else torch.float32
-        operands = _cast(x, wide if backend == "numba" else dtype), _cast(weight, wide)
-        settings = plan.name, backend, *window[1:], channels_last
-        y = self.operators.convolve(
-            *operands, bias if bias is None else _cast(bias, wide), *settings
-        )
-        return _cast(y, dtype)
+        if backend != "torch":
+            # Weights keep their dtype under autocast: they are rounded once, as blocks.
+            dtype = autocast_dtype(x) or x.dtype
+            settings = plan.name, backend, *window[1:], channels_last
+            if backend == "numba":
+                wide = torch.float64 if dtype == torch.float64 else torch.float32
+                bias = bias if bias is None else _cast(bias, wide)
+                y = self.operators.convolve(_cast(x, wide), _cast(weight, wide), bias, *settings)
+                return _cast(y, dtype)
+            x = _cast(x, dtype)
+            if not is_eager(x, weight):
+                return cast(Tensor, self.operators.convolve(x, weight, bias, *settings))
+            conv, needs = Convolution(plan, window, channels_last), needed(x, weight, bias)
+            verdict = self._tuner(backend).decide(conv, x, weight, bias, needs)
+            if not verdict.is_dense:
+                if not any(needs):
+                    return verdict.forward.forward(conv, x, weight, bias)
+                call = conv, verdict, self.operators, settings
+                y = EagerConvolution.apply(x, weight, bias, call)  # type: ignore[no-untyped-call]
+                return cast(Tensor, y)
+        dense = dense_filter(plan, weight, tables.filters[channels_last], channels_last)
+        y = F.conv2d(x, dense, bias, window.stride, window.padding, window.dilation)
+        return y if is_ordinary else in_layout(y, channels_last)
 
     def explain(self, x: Tensor) -> str:
         """Say which back end runs for this input, and why."""
@@ -170,10 +180,11 @@ class GridConv(BasisModule[_Tables]):
         window, layout = self._window, is_channels_last(x)
         backend, reason = self._choose(x, self.weight, layout)
         if backend == "auto":
-            x, window = averaged(*centred(x.detach(), window, self.padding_mode, self.plan.name))
+            x, window = averaged(*centred(x, window, self.padding_mode, self.plan.name))
             conv = Convolution(self.plan, window, layout)
-            operands = x.to(autocast_dtype(x) or x.dtype), self.weight.detach().float()
-            backend, reason = cast("Tuner", self.operators.backend("auto")).explain(conv, *operands)
+            operands = x.to(autocast_dtype(x) or x.dtype), self.weight, self.dense_bias()
+            verdict = self._tuner(backend).decide(conv, *operands, needed(*operands))
+            backend, reason = "torch" if verdict.is_dense else "triton", verdict.reason
         program = self.plan.forward
         products = program.dense_products if backend == "torch" else program.products
         return (
@@ -194,6 +205,9 @@ class GridConv(BasisModule[_Tables]):
         is_single = isinstance(x, Tensor) and x.dim() == 3
         self.in_type.check(x, type(self).__name__, batched=not is_single)
         return x[None] if is_single else x
+
+    def _tuner(self, backend: str) -> "Tuner":
+        return cast("Tuner", self.operators.backend(backend))
 
     def _choose(self, x: Tensor, weight: Tensor, channels_last: bool) -> Choice:
         if weight.shape != self._tables.weight_shape:

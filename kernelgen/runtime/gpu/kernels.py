@@ -3,40 +3,82 @@
 import triton
 import triton.language as tl
 
-from .device import Scalar, Tile, operand
-from .images import load_fields
+from .device import Bundle, Scalar, Tile, operand
+from .images import locate
+from .patches import field_place
 
 
 @triton.jit
+def _look_up(table: Bundle, index: Tile, sample_rows: Scalar) -> Tile:
+    """Return the row that a `Table` gives each index of a batch."""
+    lines, places, line_count, line_length = table
+    line = index // line_length
+    within = tl.load(lines + line % line_count) + tl.load(places + index % line_length)
+    return line // line_count * sample_rows + within
+
+
+@triton.jit(do_not_specialize=["targets", "origin_count", "cells", "sample_cells", "framers"])
 def stage(
     rows: Tile,
+    origins: Tile,
     source: Tile,
+    sums: Tile,
+    source_table: Bundle,
+    target_table: Bundle,
+    cell_table: Bundle,
     nodes: Scalar,
     sample_nodes: Scalar,
+    targets: Scalar,
+    origin_count: Scalar,
+    cells: Scalar,
+    sample_cells: Scalar,
+    framers: Scalar,
     CHANNELS_LAST: tl.constexpr,
     FIELDS: tl.constexpr,
-    WIDTH: tl.constexpr,
     DIMENSION: tl.constexpr,
     NODES: tl.constexpr,
-    LEVELS: tl.constexpr,
+    COMPONENTS: tl.constexpr,
+    CELLS: tl.constexpr,
 ) -> None:
-    """Copy a tensor into rows [node, component, field], with the fields zero-padded to WIDTH.
+    """Copy a tensor into rows [sample, chunk, component, cell, 16 fields], as a `Frame` says.
 
-    A program takes 2^LEVELS components, which must divide DIMENSION.
+    The first `framers` programs zero the empty cells and list the targets' origins. Each of the
+    others copies a tile, and stores its sum over the nodes if there are `sums`.
     """
-    tiles: tl.constexpr = WIDTH // 16
-    count: tl.constexpr = 1 << LEVELS
-    node = tl.program_id(0) // tiles * NODES + tl.arange(0, NODES)
-    fields = tl.program_id(0) % tiles * 16 + tl.arange(0, 16)
-    first = tl.program_id(1) * count
-    image = source, nodes, sample_nodes
-    components = load_fields(
-        image, node, fields, first, count, LEVELS, DIMENSION, FIELDS, CHANNELS_LAST
-    )
-    out = rows + (node.to(tl.int64) * DIMENSION + first)[:, None] * WIDTH + fields[None, :]
-    for index in tl.static_range(count):
-        value = components[index].to(rows.dtype.element_ty)
-        tl.store(out + index * WIDTH, value, (node < nodes)[:, None])
+    chunks: tl.constexpr = (FIELDS + 15) // 16
+    sample_rows = chunks * DIMENSION * sample_cells
+    if tl.program_id(0) < framers:
+        index = tl.program_id(0) * CELLS + tl.arange(0, CELLS)
+        origin = _look_up(target_table, tl.minimum(index, targets - 1), sample_rows)
+        tl.store(origins + index, origin, index < origin_count)
+        is_empty = (_look_up(cell_table, index, 0) < 0) & (index < cells)
+        cell = (index // sample_cells).to(tl.int64) * sample_rows + index % sample_cells
+        for plane in range(chunks * DIMENSION):
+            blank = rows + (cell + plane * sample_cells)[:, None] * 16 + tl.arange(0, 16)[None, :]
+            tl.store(blank, 0.0, is_empty[:, None])
+    else:
+        parts: tl.constexpr = DIMENSION // COMPONENTS
+        part = (tl.program_id(0) - framers) % (chunks * parts)
+        tile = (tl.program_id(0) - framers) // (chunks * parts)
+        chunk, first = part // parts, part % parts * COMPONENTS
+        node = (tile * NODES + tl.arange(0, NODES))[:, None]
+        channel = tl.arange(0, 16 * COMPONENTS)[None, :]
+        if parts > 1:
+            channel = channel // COMPONENTS * DIMENSION + channel % COMPONENTS + first
+        channel += chunk * 16 * DIMENSION
+        channels: tl.constexpr = FIELDS * DIMENSION
+        at = locate((source, nodes, sample_nodes), node, channel, channels, CHANNELS_LAST)
+        values = tl.load(at, (node < nodes) & (channel < channels), 0.0)
+        if sums is not None:
+            total = tl.sum(values.to(tl.float32), 0, keep_dims=True)
+            tl.store(sums + tile.to(tl.int64) * channels + channel, total, channel < channels)
+        values = tl.permute(tl.reshape(values, NODES, 16, COMPONENTS), 2, 0, 1)
+        lane = tl.arange(0, COMPONENTS * NODES)[:, None]
+        copied = tile * NODES + lane % NODES
+        row = _look_up(source_table, copied, sample_rows)
+        row += (chunk * DIMENSION + first + lane // NODES) * sample_cells
+        out = rows + row.to(tl.int64) * 16 + tl.arange(0, 16)[None, :]
+        tl.store(out, tl.reshape(values, out.shape), copied < nodes)
 
 
 @triton.jit
@@ -45,37 +87,38 @@ def combine(
     out: Tile,
     columns: Tile,
     values: Tile,
-    source_entry: Scalar,
-    source_height: Scalar,
-    source_width: Scalar,
-    out_entry: Scalar,
-    out_height: Scalar,
-    out_width: Scalar,
-    filled_height: Scalar,
-    filled_width: Scalar,
+    source_strides: Bundle,
+    out_strides: Bundle,
+    filled: Bundle,
     height: Scalar,
     width: Scalar,
     entries: Scalar,
-    terms: Scalar,
+    TERMS: tl.constexpr,
+    TO_BLOCKS: tl.constexpr,
     PRECISION: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
     """Apply a sparse matrix along the first axis of [entry, height, width], given by strides.
 
-    Turns weights into blocks, and the blocks' gradient into the weights'. What lies outside the
-    filled part of the source counts as zero.
+    Turns weights into blocks [chunk, entry, height, 16], and the blocks' gradient into the
+    weights'. What lies outside the filled part of the source counts as zero.
     """
     tiles = tl.cdiv(entries, TILE)
     entry = (tl.program_id(0) % tiles * TILE + tl.arange(0, TILE)).to(tl.int64)
     pair = (tl.program_id(0) // tiles * TILE + tl.arange(0, TILE)).to(tl.int64)
     i, j = pair // width, pair % width
     exists = entry < entries
-    filled = exists[:, None] & ((i < filled_height) & (j < filled_width))[None, :]
-    start = source + (i * source_height + j * source_width)[None, :]
+    is_filled = exists[:, None] & ((i < filled[0]) & (j < filled[1]))[None, :]
+    start = source + (i * source_strides[1] + j * source_strides[2])[None, :]
     total = tl.zeros((TILE, TILE), tl.float32)
-    for term in range(terms):
+    for term in range(TERMS):
         column = tl.load(columns + term * entries + entry, exists, 0)
         value = tl.load(values + term * entries + entry, exists, 0.0)
-        total += value[:, None] * tl.load(start + column[:, None] * source_entry, filled, 0.0)
-    at = entry[:, None] * out_entry + (i * out_height + j * out_width)[None, :]
+        weights = tl.load(start + column[:, None] * source_strides[0], is_filled, 0.0)
+        total += value[:, None] * weights.to(tl.float32)
+    if TO_BLOCKS:
+        across = j // 16 * out_strides[2] + field_place(j % 16, out)
+    else:
+        across = j * out_strides[2]
+    at = entry[:, None] * out_strides[0] + (i * out_strides[1] + across)[None, :]
     tl.store(out + at, operand(total, out, 1, PRECISION), exists[:, None] & (i < height)[None, :])

@@ -2,26 +2,35 @@
 
 import time
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
 from math import inf, prod
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from triton.runtime.errors import OutOfResources
 
-from ..contraction import Backend, Convolution, Gradients, IrrepBackend
+from ..contraction import Backend, Convolution, Gradients, IrrepBackend, Needs
 from ..dense import DenseBackend
-from .launch import Kernels, contract
+from .launch import Kernels, Launcher
 from .tilings import Tiling, precision, tilings
 
 _WIDE = 32
 _LARGE_SAVING = 4
-_TIMED_CALLS = 3
+_CALLS_IN_A_ROUND = 3
+_MOST_ROUNDS = 5
+_ENOUGH_SECONDS = 0.005
+_LEAST_GAIN = 1.05
+_DENSE = DenseBackend()
+_FIXED = "a fixed rule decides when the candidates may not be timed"
 
-Candidate = Tiling | None
-"""None is the dense convolution."""
 
-Run = Callable[[Backend], object]
+class Verdict(NamedTuple):
+    """The back end of each pass. With `is_dense`, torch's own convolution does as well."""
+
+    forward: Backend
+    backward: Backend
+    is_dense: bool
+    reason: str
 
 
 class Tuner:
@@ -29,61 +38,77 @@ class Tuner:
 
     def __init__(self, kernels: Mapping[str, tuple[Kernels, ...]], with_dense: bool) -> None:
         self._kernels, self._with_dense = kernels, with_dense
-        self._seconds: dict[Hashable, dict[Candidate, float]] = {}
+        self._backends: dict[tuple[Tiling, str], Backend] = {}
+        self._verdicts: dict[Hashable, Verdict] = {}
 
-    def backend(self, candidate: Candidate) -> Backend:
-        """Return the back end that runs one candidate."""
-        if candidate is None:
-            return DenseBackend()
-        return IrrepBackend(partial(contract, self._kernels, candidate))
+    def candidates(self, x: Tensor) -> list[Backend]:
+        """Return a back end for each tiling that suits an input."""
+        products = precision(x.dtype, x.device)
+        keys = [(tiling, products) for tiling in tilings(x.dtype, x.device)]
+        for key in keys:
+            if key not in self._backends:
+                self._backends[key] = IrrepBackend(Launcher(self._kernels, *key), sums_source=True)
+        return [self._backends[key] for key in keys]
 
     def forward(self, conv: Convolution, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Apply the layer."""
-        best, _ = self._choose(conv, x, weight, None, lambda b: b.forward(conv, x, weight, bias))
-        return self.backend(best).forward(conv, x, weight, bias)
+        best = self.decide(conv, x, weight, bias, (False, False, False)).forward
+        return best.forward(conv, x, weight, bias)
 
     def backward(
-        self,
-        conv: Convolution,
-        gradient: Tensor,
-        x: Tensor,
-        weight: Tensor,
-        needs: tuple[bool, bool],
+        self, conv: Convolution, gradient: Tensor, x: Tensor, weight: Tensor, needs: Needs
     ) -> Gradients:
-        """Return those that are needed of the gradients of `x` and `weight`."""
-        arguments = conv, gradient, x, weight, needs
-        best, _ = self._choose(conv, x, weight, needs, lambda b: b.backward(*arguments))
-        return self.backend(best).backward(*arguments)
+        """Return the gradients that are needed."""
+        best = self.decide(conv, x, weight, None, needs).backward
+        return best.backward(conv, gradient, x, weight, needs)
 
-    def explain(self, conv: Convolution, x: Tensor, weight: Tensor) -> tuple[str, str]:
-        """Return the back end of the forward pass, and the reason for it."""
-        best, seconds = self._choose(
-            conv, x, weight, None, lambda b: b.forward(conv, x, weight, None)
-        )
-        name = "torch" if best is None else "triton"
-        if not seconds:
-            return name, "a fixed rule decides when the candidates may not be timed"
-        triton = min(value for candidate, value in seconds.items() if candidate is not None)
-        return (
-            name,
-            f"timed at {triton * 1e3:.3f} ms in Triton and {seconds[None] * 1e3:.3f} ms dense",
-        )
-
-    def _choose(
-        self, conv: Convolution, x: Tensor, weight: Tensor, needs: Hashable, run: Run
-    ) -> tuple[Candidate, dict[Candidate, float]]:
-        with torch.cuda.device_of(x):
-            options, products = tilings(x.dtype), precision(x.dtype)
+    def decide(
+        self, conv: Convolution, x: Tensor, weight: Tensor, bias: Tensor | None, needs: Needs
+    ) -> Verdict:
+        """Choose for a forward pass, and for a backward pass with these needs."""
+        dtype, device = x.dtype, x.device
         bucket = x.numel().bit_length(), x.shape[-1].bit_length()
-        key = conv, needs, bucket, weight.shape, x.dtype, products, x.device
-        deterministic = torch.are_deterministic_algorithms_enabled()
-        if key not in self._seconds and not deterministic and _can_time(x):
-            candidates: list[Candidate] = [*options, *[None] * self._with_dense]
-            self._seconds[key] = {c: _seconds(partial(run, self.backend(c)), x) for c in candidates}
-        if deterministic or key not in self._seconds:
-            return None if self._with_dense and not _is_promising(conv, weight) else options[0], {}
-        seconds = self._seconds[key]
-        return min(seconds, key=seconds.__getitem__), seconds
+        numbers = dtype, precision(dtype, device), device
+        key = conv, needs, bucket, weight.shape, bias is None, numbers
+        is_deterministic = torch.are_deterministic_algorithms_enabled()
+        if not is_deterministic and (verdict := self._verdicts.get(key)):
+            return verdict
+        options = self.candidates(x) + [_DENSE] * self._with_dense
+        if is_deterministic or not _can_time(x):
+            is_dense = self._with_dense and not _is_promising(conv, weight)
+            best = _DENSE if is_dense else options[0]
+            return Verdict(best, best, is_dense, _FIXED)
+        with torch.no_grad():
+            verdict = self._verdicts[key] = _race(options, conv, x, weight, bias, needs)
+        return verdict
+
+
+def _race(
+    options: list[Backend],
+    conv: Convolution,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    needs: Needs,
+) -> Verdict:
+    """Time each pass. The dense back end, if it takes part, is the last option."""
+    if len(options) == 1:
+        return Verdict(options[0], options[0], False, _FIXED)
+    passes = [[_seconds(option.forward, conv, x, weight, bias) for option in options]]
+    forward = options[passes[0].index(min(passes[0]))]
+    if any(needs):
+        y = forward.forward(conv, x, weight, bias)
+        passes.append([_seconds(option.backward, conv, y, x, weight, needs) for option in options])
+    backward = options[passes[-1].index(min(passes[-1]))]
+    if options[-1] is not _DENSE:
+        return Verdict(forward, backward, False, "it was the fastest tiling")
+    best, triton = sum(map(min, passes)), sum(min(seconds[:-1]) for seconds in passes)
+    dense = sum(seconds[-1] for seconds in passes)
+    reason = f"timed at {triton * 1e3:.3f} ms in Triton and {dense * 1e3:.3f} ms dense"
+    reason += ", with gradients" * any(needs)
+    is_dense = dense <= best * _LEAST_GAIN
+    reason += ", and one pass is faster dense" * (not is_dense and _DENSE in (forward, backward))
+    return Verdict(forward, backward, is_dense, reason)
 
 
 def _is_promising(conv: Convolution, weight: Tensor) -> bool:
@@ -100,16 +125,19 @@ def _can_time(x: Tensor) -> bool:
     return x.is_cuda and not torch.cuda.is_current_stream_capturing()
 
 
-def _seconds(run: Callable[[], object], x: Tensor) -> float:
+def _seconds(run: Callable[..., object], conv: Convolution, x: Tensor, *rest: object) -> float:
     """Time by the wall clock, since the launches' own cost decides small cases."""
     try:
-        run()
+        run(conv, x, *rest)
     except (OutOfResources, torch.OutOfMemoryError):
         return inf
     device = torch.get_device_module(x.device)
     device.synchronize(x.device)
-    start = time.perf_counter()
-    for _ in range(_TIMED_CALLS):
-        run()
-    device.synchronize(x.device)
-    return (time.perf_counter() - start) / _TIMED_CALLS
+    rounds: list[float] = []
+    while len(rounds) < _MOST_ROUNDS and sum(rounds) < _ENOUGH_SECONDS:
+        start = time.perf_counter()
+        for _ in range(_CALLS_IN_A_ROUND):
+            run(conv, x, *rest)
+        device.synchronize(x.device)
+        rounds.append(time.perf_counter() - start)
+    return min(rounds) / _CALLS_IN_A_ROUND

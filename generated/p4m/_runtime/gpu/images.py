@@ -13,20 +13,44 @@ from .device import Bundle, Scalar, Tile
 
 
 @triton.jit
+def locate(
+    image: Bundle, node: Tile, channel: Tile, CHANNELS: tl.constexpr, CHANNELS_LAST: tl.constexpr
+) -> Tile:
+    """Point at channels of nodes, which broadcast together."""
+    pointer, _, sample_nodes = image
+    if CHANNELS_LAST:
+        at = pointer + node.to(tl.int64) * CHANNELS + channel
+    else:
+        start = (node // sample_nodes).to(tl.int64) * CHANNELS * sample_nodes + node % sample_nodes
+        at = pointer + start + channel.to(tl.int64) * sample_nodes
+    return at
+
+
+@triton.jit
 def _planes(image: Bundle, node: Tile, channel: Tile, CHANNELS: tl.constexpr) -> Tile:
     """Point at [channel, node] of a channels-first image. Nodes come last, so accesses coalesce."""
-    pointer, _, sample_nodes = image
-    start = (node // sample_nodes).to(tl.int64) * CHANNELS * sample_nodes + node % sample_nodes
-    return pointer + start[None, :] + (channel.to(tl.int64) * sample_nodes)[:, None]
+    return locate(image, node[None, :], channel[:, None], CHANNELS, False)
 
 
 @triton.jit
 def _pixels(
-    image: Bundle, node: Tile, channel: Tile, CHANNELS: tl.constexpr, LEVELS: tl.constexpr
-) -> Tile:
-    """Point at [node, field, component] of a channels-last image."""
-    start = image[0] + node.to(tl.int64) * CHANNELS
-    return start[:, None, None] + (channel[:, None] + tl.arange(0, 1 << LEVELS)[None, :])[None]
+    image: Bundle,
+    node: Tile,
+    fields: Tile,
+    first: Scalar,
+    COUNT: tl.constexpr,
+    LEVELS: tl.constexpr,
+    DIMENSION: tl.constexpr,
+    FIELDS: tl.constexpr,
+) -> Bundle:
+    """Point at [node and field, component] of a channels-last image, and say which exist.
+
+    Given three axes, Triton would spread a warp over the nodes, and no access would coalesce.
+    """
+    exists = tl.ravel((node < image[1])[:, None] & (fields < FIELDS)[None, :])
+    start = tl.ravel(node.to(tl.int64)[:, None] * FIELDS + fields[None, :]) * DIMENSION + first
+    component = tl.arange(0, 1 << LEVELS)[None, :]
+    return image[0] + start[:, None] + component, exists[:, None] & (component < COUNT)
 
 
 @triton.jit
@@ -45,9 +69,8 @@ def load_fields(
     channel = fields * DIMENSION + first
     exists = (node < image[1])[:, None] & (fields < FIELDS)[None, :]
     if CHANNELS_LAST:
-        mask = exists[:, :, None] & (tl.arange(0, 1 << LEVELS) < COUNT)[None, None, :]
-        whole = tl.load(_pixels(image, node, channel, FIELDS * DIMENSION, LEVELS), mask, 0.0)
-        tiles = (whole,)
+        at, mask = _pixels(image, node, fields, first, COUNT, LEVELS, DIMENSION, FIELDS)
+        tiles = (tl.load(at, mask, 0.0),)
         for level in tl.static_range(LEVELS):
             evens, odds = (), ()
             for index in tl.static_range(1 << level):
@@ -92,7 +115,7 @@ def store_fields(
     exists = (node < image[1])[:, None] & (fields < FIELDS)[None, :]
     tiles = ()
     for index in tl.static_range(COUNT):
-        shift = tl.load(bias[0] + channel + index, fields < bias[1], 0.0)
+        shift = tl.load(bias[0] + channel + index, fields < bias[1], 0.0).to(tl.float32)
         tile = components[index] * GROWTH + shift[None, :]
         tiles += (tile.to(image[0].dtype.element_ty),)
     if CHANNELS_LAST:
@@ -103,8 +126,7 @@ def store_fields(
             for index in tl.static_range(1 << (LEVELS - level - 1)):
                 joined += (tl.join(tiles[index], tiles[index + (1 << (LEVELS - level - 1))]),)
             tiles = joined
-        mask = exists[:, :, None] & (tl.arange(0, 1 << LEVELS) < COUNT)[None, None, :]
-        at = _pixels(image, node, channel, FIELDS * DIMENSION, LEVELS)
+        at, mask = _pixels(image, node, fields, first, COUNT, LEVELS, DIMENSION, FIELDS)
         tl.store(at, tl.reshape(tiles[0], at.shape), mask)
     else:
         for index in tl.static_range(COUNT):

@@ -1,27 +1,38 @@
 """A program's constant tables, on the device."""
 
 from functools import cache
-from math import ceil, log2
+from math import ceil, log2, prod
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..plan import Butterfly, Program
-from ..windows import ABSENT, Route, neighbours
+from ..windows import Route
+from .frames import frame
 
 
-class Members(NamedTuple):
-    """Member m of the patch of target (line, place) is row `lines[line, m] + places[place, m]`.
-
-    Members are numbered through the program's butterflies and their uses. A row is one component
-    of one source node, and a negative row is outside the image.
-    """
+class Table(NamedTuple):
+    """Entry (line, place) of a sample is `lines[line] + places[place]`."""
 
     lines: Tensor
     places: Tensor
-    sample_rows: int
+    line_count: int
+    line_length: int
+
+
+class Layout(NamedTuple):
+    """A `Frame` on the device. A member of a target's patch is row `origin + offsets[member]`.
+
+    Members are numbered through the program's butterflies, the chunks of 16 fields, and the uses.
+    """
+
+    sources: Table
+    origins: Table
+    cells: Table
+    offsets: Tensor
 
 
 class Constants(NamedTuple):
@@ -36,18 +47,21 @@ class Constants(NamedTuple):
 
 # Never evicted: a captured CUDA graph keeps these addresses.
 @cache
-def members(program: Program, route: Route, device: torch.device) -> Members:
-    """Look up the tap of every member, so that a kernel needs one level of indirection less."""
-    table, dimension = neighbours(route), program.source_dimension
-    if table.sources * dimension >= -ABSENT:
-        raise ValueError(f"Triton expects under 2^30 values in a sample's field, got {route.size}")
-    numbers = np.concatenate([np.ravel(butterfly.uses) for butterfly in program.patch])
-    taps, components = np.divmod(numbers, dimension)
-    lines, places = (
-        torch.from_numpy(np.where(term < 0, ABSENT, term * dimension + offset).astype("i4", "C"))
-        for term, offset in ((table.lines[:, taps], 0), (table.places[:, taps], components))
-    )
-    return Members(lines.to(device), places.to(device), table.sources * dimension)
+def layout(program: Program, route: Route, chunks: int, device: torch.device) -> Layout:
+    """Tabulate where a sample is staged, and where its patches are."""
+    *tables, taps = frame(route)
+    cells, dimension = prod(map(len, tables[-1])), program.source_dimension
+    offsets = []
+    for butterfly in program.patch:
+        tap, component = np.divmod(np.ravel(butterfly.uses), dimension)
+        planes = np.arange(chunks)[:, None] * dimension + component
+        offsets.append(np.ravel(planes * cells + taps[tap]))
+
+    def sent(values: NDArray[np.int64]) -> Tensor:
+        return torch.from_numpy(values.astype(np.int32)).to(device)
+
+    sources, origins, filled = (Table(sent(a), sent(b), len(a), len(b)) for a, b in tables)
+    return Layout(sources, origins, filled, sent(np.concatenate(offsets)))
 
 
 @cache
