@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="e2eb91c9da2f2cc3",
+    digest="d0a6e2462739248c",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "e2eb91c9da2f2cc3"
+DIGEST = "d0a6e2462739248c"
 
 
 @triton.jit

@@ -33,7 +33,10 @@ if TYPE_CHECKING:
 
 
 class _Tables(NamedTuple):
-    """What `forward` would otherwise work out each time. Lists are indexed by `channels_last`."""
+    """What `forward` would otherwise work out each time.
+
+    Lists are indexed by `int(channels_last)`: torch 2.11 cannot compile a bool as an index.
+    """
 
     filters: list[Expansion]
     bias: Expansion
@@ -130,7 +133,7 @@ class GridConv(BasisModule[_Tables]):
 
     def dense_weight(self) -> Tensor:
         """Return the filter [out channels, in channels, height, width] of these weights."""
-        return dense_filter(self.plan, self.weight, self._tables.filters[False], False)
+        return dense_filter(self.plan, self.weight, self._tables.filters[0], False)
 
     def dense_bias(self) -> Tensor | None:
         """Return the bias of each output channel."""
@@ -170,7 +173,7 @@ class GridConv(BasisModule[_Tables]):
                 call = conv, verdict, self.operators, settings
                 y = EagerConvolution.apply(x, weight, bias, call)  # type: ignore[no-untyped-call]
                 return cast(Tensor, y)
-        dense = dense_filter(plan, weight, tables.filters[channels_last], channels_last)
+        dense = dense_filter(plan, weight, tables.filters[int(channels_last)], channels_last)
         y = F.conv2d(x, dense, bias, window.stride, window.padding, window.dilation)
         return y if is_ordinary else in_layout(y, channels_last)
 
@@ -221,7 +224,7 @@ class GridConv(BasisModule[_Tables]):
             self.backend,
             x,
             weight,
-            self._tables.profitable[channels_last],
+            self._tables.profitable[int(channels_last)],
             self._tables.suits_triton,
         )
 

@@ -20,6 +20,8 @@ _CALLS_IN_A_ROUND = 3
 _MOST_ROUNDS = 5
 _ENOUGH_SECONDS = 0.005
 _LEAST_GAIN = 1.05
+# What a pass costs on the host beyond torch's own path, and a back end's timing leaves out.
+_HOST_SECONDS = 40e-6, 150e-6
 _DENSE = DenseBackend()
 _FIXED = "a fixed rule decides when the candidates may not be timed"
 
@@ -106,7 +108,7 @@ def _race(
     dense = sum(seconds[-1] for seconds in passes)
     reason = f"timed at {triton * 1e3:.3f} ms in Triton and {dense * 1e3:.3f} ms dense"
     reason += ", with gradients" * any(needs)
-    is_dense = dense <= best * _LEAST_GAIN
+    is_dense = dense <= best * _LEAST_GAIN + sum(_HOST_SECONDS[: len(passes)])
     reason += ", and one pass is faster dense" * (not is_dense and _DENSE in (forward, backward))
     return Verdict(forward, backward, is_dense, reason)
 
