@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="d0a6e2462739248c",
+    digest="32223131ca24c72c",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -7,7 +7,7 @@ each input, the place of each input in that tap's row, and the place of each out
 from ._runtime.cpu.memory import Mixes
 from ._runtime.cpu.simd import floats, load, records, splat, store
 
-DIGEST = "d0a6e2462739248c"
+DIGEST = "32223131ca24c72c"
 
 
 def trivial_4_to_irreps(rows, table, length, out):

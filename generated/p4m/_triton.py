@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "d0a6e2462739248c"
+DIGEST = "32223131ca24c72c"
 
 
 @triton.jit

@@ -45,7 +45,7 @@ _PLAIN, _NARROW = Tile(64, 32, 4, 1, False), Tile(64, 16, 4, 1, False)
 _WIDE, _TALL = Tile(64, 32, 4, 3, True), Tile(128, 32, 8, 3, True, residents=1)
 _PORTABLE_HALF = (Tiling(_PLAIN, _PLAIN),)
 _PORTABLE_TF32 = (Tiling(_NARROW, _NARROW),)
-_FLOAT32 = (Tiling(_NARROW, _NARROW._replace(warps=8)),)
+_FLOAT32 = (Tiling(_NARROW, _NARROW._replace(height=32, warps=2)),)
 
 # Hopper multiplies straight from shared memory, which leaves registers for larger tiles.
 _HOPPER_HALF = Tiling(_WIDE, _WIDE), Tiling(_TALL, _TALL)
