@@ -29,7 +29,7 @@ __all__ = [
     "prepare",
 ]
 
-_PACKAGE = _Package(__name__, __file__, digest="8a7eb3e8eb6d8c0f")
+_PACKAGE = _Package(__name__, __file__, digest="99a885554602f07d")
 
 
 def prepare(edge_index, num_nodes=None, *, node_labels=None, edge_labels=None, batch=None):

@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "8a7eb3e8eb6d8c0f"
+DIGEST = "99a885554602f07d"
 
 
 @triton.jit

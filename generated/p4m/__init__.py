@@ -24,7 +24,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="451d8f3a3f21b912",
+    digest="be197351fe8f77cc",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -142,7 +142,7 @@ class GpuBackend:
 
     def fold(self, weight: Tensor, dtype: torch.dtype) -> Tensor:
         """Return the matrices that the graph uses, rounded once."""
-        return self._sum(self._fold, _aligned(weight), dtype, precision(dtype))
+        return self._sum(self._fold, _aligned(weight), dtype, precision(dtype, self._device))
 
     def apply(
         self, matrices: Tensor, rows: Tensor, factor: Tensor | None, width: int, adjoint: bool
@@ -158,7 +158,7 @@ class GpuBackend:
     def weight_gradient(self, x: Tensor, y: Tensor, factor: Tensor | None) -> Tensor:
         """Sum each piece of a group apart, and then the pieces in order."""
         (tables, count), unfold = self._pieces
-        widths, products = (x.shape[1], y.shape[1]), precision(x.dtype)
+        widths, products = (x.shape[1], y.shape[1]), precision(x.dtype, self._device)
 
         def calls() -> Iterator[Call]:
             for is_unrolled, spans in tables:
@@ -183,7 +183,7 @@ class GpuBackend:
         tables, count = (self._adjoint if adjoint else self._forward).spans
         widths, products = (
             (rows.shape[1], matrices.shape[1 if adjoint else 2]),
-            precision(rows.dtype),
+            precision(rows.dtype, self._device),
         )
 
         def calls() -> Iterator[Call]:

@@ -13,11 +13,11 @@ BLOCK = 64
 Launch = dict[str, Any]
 
 
-def precision(dtype: torch.dtype) -> str:
+def precision(dtype: torch.dtype, device: torch.device) -> str:
     """Return the `input_precision` of products, following torch's setting for matrix products."""
     if dtype != torch.float32:
         return "ieee"
-    return float32_precision(torch.backends.cuda.matmul.fp32_precision == "tf32")
+    return float32_precision(torch.backends.cuda.matmul.fp32_precision == "tf32", device)
 
 
 def _fitted(width: int, most: int) -> int:
