@@ -15,6 +15,7 @@ BUILD = ["kernelgen", "build", "examples/p4m.yaml"]
 JOBS = {  # the extra to install, and the commands. Further arguments go to the last one.
     "digits": ("examples", [BUILD, ["python", "-m", "examples.rotated_digits"]]),
     "graphs": ("examples", [["python", "-m", "examples.tu_classification"]]),
+    "sphere": ("examples", [["python", "-m", "examples.spherical_digits"]]),
     "test": ("dev", [["python", "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4"]]),
     "lint": (
         "dev",

@@ -9,23 +9,31 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import torch
 
-from kernelgen.trials.measuring import hardware, inference_step, training_step
+from kernelgen.trials.measuring import hardware
 
-from .layers import Results, Row, against_conv2d, against_expansion, random_cases, regular_case
+from .graph_layers import Case, against_peers
+from .icosahedral import against_charts
+from .layers import Results, Row, against_conv2d, against_expansion
 
 TARGETS = {256: 2.0, 512: 2.0, 128: 1.3, 64: 1.0}
-_SIZE = 32
+GRAPH_TARGETS = {16: 5.0, 64: 5.0}
+ICOSAHEDRAL_TARGET = 2.0
+
 _RANDOM_CASES = 24
 _WORKERS = min(os.cpu_count() or 1, 16)
 _BYTES_FOR_A_WORKER = 4 * 2**30
-_CHECKS = ["tests/test_gpu.py", "tests/test_triton.py", "-m", "not slow_to_compile"]
+_TESTS = "gpu", "triton", "graph_triton", "sphere_triton"
+_CHECKS = [*(f"tests/test_{name}.py" for name in _TESTS), "-m", "not slow_to_compile"]
+
+Job = Callable[[], Iterator[Row]]
 
 
 def checks(seconds: float) -> Iterator[Row]:
@@ -43,36 +51,61 @@ def checks(seconds: float) -> Iterator[Row]:
                 tests.wait(10)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(tests.pid, signal.SIGKILL)  # its workers would disturb the timings
-    yield {"tests": " ".join(_CHECKS[:2]), "outcome": outcome, "met": outcome == "exit 0"}
+    yield {"tests": ", ".join(_TESTS), "outcome": outcome, "met": outcome == "exit 0"}
 
 
-def compile_share(share: int, shares: int, batch: int) -> None:
-    """Take a step with one share of the cases, which leaves their kernels in Triton's cache."""
-    half = torch.empty(0, device="cuda", dtype=torch.bfloat16)
-    cases = [
-        (regular_case(channels, batch, _SIZE)._replace(channels_last=channels_last), like)
-        for like in (half, half.float())
-        for channels in TARGETS
-        for channels_last in (False, True)
+def jobs(options: argparse.Namespace) -> dict[str, list[Job]]:
+    """List the measurements by table, in order of importance."""
+    half = torch.empty(0, device=options.device, dtype=torch.bfloat16)
+    graphs = [partial(Case.of_mesh, 4), *(partial(Case.of_path, path) for path in options.paths)]
+    tables: dict[str, list[Job]] = {}
+    for name, like in (("bfloat16", half), ("TF32", half.float())):
+        tables[f"{name} against conv2d"] = [
+            partial(against_conv2d, {channels: target}, [(options.batch, 32)], like)
+            for channels, target in TARGETS.items()
+        ]
+        tables[f"{name} on graphs"] = [
+            partial(_on_graphs, case, {width: target}, like)
+            for case in graphs
+            for width, target in GRAPH_TARGETS.items()
+        ]
+        tables[f"{name} on the icosahedral grid"] = [
+            partial(against_charts, cases, ICOSAHEDRAL_TARGET, like)
+            for f in (32, 64)
+            for cases in [[("Conv", f, f, max(options.batch >> 2 * n - 7, 1), n) for n in (4, 6)]]
+        ]
+    tables["bfloat16 against expanding the filter"] = [
+        partial(against_expansion, _RANDOM_CASES // 4, seed, half) for seed in range(4)
     ]
-    cases += [(case, half) for case in random_cases(_RANDOM_CASES, 0, half)]
-    for case, like in cases[share::shares]:
-        layer, x = case.operands(like)
-        for make in (training_step, inference_step):
-            make(layer, x, case.channels_last)()
+    return tables
 
 
-def compile_all(batch: int) -> None:
+def _on_graphs(
+    case: Callable[[], Case], targets: dict[int, float], like: torch.Tensor
+) -> Iterator[Row]:
+    torch.set_float32_matmul_precision("high")
+    yield from against_peers(case(), targets, like)
+
+
+def rehearse(options: argparse.Namespace, number: int) -> None:
+    """Run one job for nothing, which leaves its kernels in Triton's cache."""
+    list([*chain.from_iterable(jobs(options).values())][number]())
+    torch.cuda.empty_cache()
+
+
+def compile_all(options: argparse.Namespace) -> None:
     """Compile on every core, since one would take minutes."""
-    shares = min(_WORKERS, torch.cuda.mem_get_info()[0] // _BYTES_FOR_A_WORKER)
-    if shares > 1:
-        with ProcessPoolExecutor(shares, multiprocessing.get_context("spawn")) as pool:
-            list(pool.map(partial(compile_share, shares=shares, batch=batch), range(shares)))
+    workers = min(_WORKERS, torch.cuda.mem_get_info()[0] // _BYTES_FOR_A_WORKER)
+    if workers > 1:
+        numbers = range(sum(map(len, jobs(options).values())))
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+            list(pool.map(partial(rehearse, options), numbers))
 
 
 def main() -> None:
     """Check first, then time the cases in order of importance until the time is up."""
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="*", type=Path, help="TU folders and graph files")
     parser.add_argument("--json", type=Path, default=Path("benchmarks/gpu.json"))
     parser.add_argument("--seconds", type=float, default=420, help="start nothing after this")
     parser.add_argument("--no-checks", action="store_true")
@@ -88,15 +121,9 @@ def main() -> None:
         results.add("Checks", checks(options.seconds / 2))
 
     if options.device.type == "cuda":
-        compile_all(options.batch)
-    half = torch.empty(0, device=options.device, dtype=torch.bfloat16)
-    shapes = [(options.batch, _SIZE)]
-    for title, rows in [
-        ("bfloat16 against conv2d", against_conv2d(TARGETS, shapes, half)),
-        ("TF32 against conv2d", against_conv2d(TARGETS, shapes, half.float())),
-        ("bfloat16 against expanding the filter", against_expansion(_RANDOM_CASES, 0, half)),
-    ]:
-        results.add(title, until(deadline, rows))
+        compile_all(options)
+    for title, table in jobs(options).items():
+        results.add(title, until(deadline, chain.from_iterable(job() for job in table)))
     sys.exit(not results.all_met)
 
 

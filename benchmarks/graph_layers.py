@@ -1,6 +1,5 @@
 """Time the `neighbours` layer beside its peers. Each measurement yields rows of plain data."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +8,14 @@ from typing import Any, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch_geometric.nn import GCNConv, RGCNConv
 
 import kernelgen
 from kernelgen.domains import GraphModel
 from kernelgen.pipeline import compile_spec
 from kernelgen.runtime.graph.arrays import available_bytes
 from kernelgen.trials.graphs import OnGraph, prepared, subgraph
-from kernelgen.trials.measuring import inference_step, race, relative_error, training_step
+from kernelgen.trials.measuring import Step, inference_step, race, relative_error, training_step
 from kernelgen.trials.per_class import Classes, PerClass
 
 from .layers import Row, peak_bytes
@@ -24,6 +24,7 @@ from .meshes import icosahedral_graph
 BATCH = 128
 RGCN_TARGET = 10.0
 
+_COPIES_OF_A_KERNEL = 6
 _MOST_RELATIONS = 1000
 """RGCNConv keeps a tensor [rows, fields] for each."""
 
@@ -76,8 +77,6 @@ class Bound(nn.Module):
 
 def relational(classes: Classes, width: int, like: Tensor) -> nn.Module:
     """Return RGCNConv on the graph with a node for each row, and a relation for each weight."""
-    from torch_geometric.nn import RGCNConv
-
     parts = [
         np.stack(np.broadcast_arrays(sources[:, None], targets[:, :, None], pattern)).reshape(3, -1)
         for pattern, sources, targets in zip(classes.patterns, *classes.rows, strict=True)
@@ -88,64 +87,39 @@ def relational(classes: Classes, width: int, like: Tensor) -> nn.Module:
     return Bound(layer.to(like), edges[:2], edges[2])
 
 
-def against_peers(
-    case: Case, targets: Mapping[int, float], like: Tensor, with_pyg: bool = True
-) -> Iterator[Row]:
+def against_peers(case: Case, targets: Mapping[int, float], like: Tensor) -> Iterator[Row]:
     """Give the speed-ups over a product per class and RGCNConv, and the cost in GCN layers."""
-    seconds = 2 if like.is_cpu else 0.2
     free = available_bytes() if like.is_cpu else torch.cuda.mem_get_info()[0]
     for width, target in targets.items():
         ours = OnGraph(case.package.Conv(width, width).to(like), case.graph)
         x, classes = ours.random_input(), case.classes
-        peers: dict[str, nn.Module] = {"ours": ours}
-        if 6 * classes.entries * width**2 * like.itemsize < free:
-            peers["per class"] = PerClass(classes, width, width).to(like)
-        if (
-            with_pyg
-            and classes.weights <= _MOST_RELATIONS
-            and 3 * classes.weights * x.nbytes < free
-        ):
-            peers["RGCN"] = relational(classes, width, like)
-        steps = {name: training_step(peer, x, False) for name, peer in peers.items()}
-        slow = {name: steps.pop(name) for name in ["RGCN"] if name in steps}
-        if with_pyg:
-            steps["GCN"] = training_step(_gcn(case, width, like), x[: case.graph.num_nodes], False)
-        training = race(steps, x.device, seconds) | (race(slow, x.device, 0) if slow else {})
-        inference = race(
-            {n: inference_step(peers[n], x, False) for n in list(steps)[:2] if n in peers},
-            x.device,
-            seconds,
-        )
-        ratios = {name: training[name] / training["ours"] for name in peers}
-        forward = inference.get("per class", np.nan) / inference["ours"]
-        met = (
-            min(ratios.get("per class", 0), forward) >= target
-            and ratios.get("RGCN", np.inf) >= RGCN_TARGET
-        )
-        yield {
-            "graphs": case.name,
-            "edges": case.graph.num_edges,
-            "channels": width,
-            "step ms": training["ours"] * 1e3,
-            "training": ratios.get("per class", ""),
-            "inference": forward if "per class" in peers else "",
+        step, gcn = training_step(ours, x, False), _gcn(case, width, like)
+        seconds, gcn_seconds = _race(x, step, training_step(gcn, x[: case.graph.num_nodes], False))
+        row: Row = {"graphs": case.name, "edges": case.graph.num_edges, "channels": width}
+        row |= {"step ms": seconds * 1e3, "GCN layers": seconds / gcn_seconds}
+        row |= dict.fromkeys(["training", "inference", "memory", "RGCNConv"], "")
+        if _COPIES_OF_A_KERNEL * classes.entries * width**2 * like.itemsize < free:
+            peer = PerClass(classes, width, width).to(like)
+            for name, make in (("training", training_step), ("inference", inference_step)):
+                mine, theirs = _race(x, make(ours, x, False), make(peer, x, False))
+                row[name] = theirs / mine
+            row["memory"] = peak_bytes(step, x) / peak_bytes(training_step(peer, x, False), x)
+        if classes.weights <= _MOST_RELATIONS and 3 * classes.weights * x.nbytes < free:
+            slow = training_step(relational(classes, width, like), x, False)
+            row["RGCNConv"] = _race(x, slow)[0] / seconds
+        with torch.no_grad():
+            row["error"] = f"{relative_error(ours(x), ours.in_float64()(x.cpu().double())):.0e}"
+        wanted = {"training": target, "inference": target, "RGCNConv": RGCN_TARGET}
+        is_met = all(row[name] and row[name] >= least for name, least in wanted.items())
+        yield row | {
             "target": target if case.has_target else "",
-            "RGCNConv": ratios.get("RGCN", ""),
-            "GCN layers": training["ours"] / training["GCN"] if with_pyg else "",
-            "memory": peak_bytes(steps["ours"], x) / peak_bytes(steps["per class"], x)
-            if "per class" in peers
-            else "",
-            "error": f"{_error(ours, x):.0e}" if case.graph.num_edges < 10**5 else "",
-            "met": bool(met) or not case.has_target,
+            "met": is_met or not case.has_target,
         }
 
 
+def _race(x: Tensor, *steps: Step) -> list[float]:
+    return list(race(dict(enumerate(steps)), x.device, 2 if x.is_cpu else 0.15).values())
+
+
 def _gcn(case: Case, width: int, like: Tensor) -> nn.Module:
-    with warnings.catch_warnings(action="ignore"):
-        from torch_geometric.nn import GCNConv
     return Bound(GCNConv(width, width, cached=True).to(like), case.graph.edge_index.to(like.device))
-
-
-def _error(module: OnGraph, x: Tensor) -> float:
-    with torch.no_grad():
-        return relative_error(module(x), module.in_float64()(x.cpu().double()))

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -12,16 +11,9 @@ from kernelgen.trials.measuring import hardware
 
 from .graph_costs import build_times, preparation, scaling
 from .graph_layers import Case, against_peers
-from .layers import Results, Row
+from .layers import Results
 
-CPU_TARGETS = {16: 3.0, 64: 2.0}
-GPU_TARGETS = {16: 5.0, 64: 5.0}
-
-
-def layer_rows(cases: Sequence[Case], like: torch.Tensor) -> Iterator[Row]:
-    """Time each case at each width."""
-    for case in cases:
-        yield from against_peers(case, CPU_TARGETS if like.is_cpu else GPU_TARGETS, like)
+TARGETS = {16: 3.0, 64: 2.0}
 
 
 def main() -> None:
@@ -32,7 +24,10 @@ def main() -> None:
     options = parser.parse_args()
     results = Results(options.json, hardware(torch.device("cpu")))
     cases = [Case.of_mesh(4), *map(Case.of_path, options.paths)]
-    results.add("Against the peers", layer_rows(cases, torch.empty(0)))
+    results.add(
+        "Against the peers",
+        chain.from_iterable(against_peers(case, TARGETS, torch.empty(0)) for case in cases),
+    )
     results.add("Preparing", chain.from_iterable(map(preparation, cases)))
     if options.paths:
         results.add("Building", chain.from_iterable(map(build_times, cases[1:])))

@@ -66,6 +66,10 @@ def verify(spec: Source, layer: str | None = None) -> Verification:
         from .trials.graphs import verify_graph_layers
 
         return verify_graph_layers(model, package, classes)
+    if model.domain == "icosahedral":
+        from .trials.icosahedral import verify_icosahedral_layers
+
+        return verify_icosahedral_layers(classes)
     from .trials.verification import verify_layers
 
     return verify_layers(classes)
@@ -78,6 +82,7 @@ def bench(
     fields: Sequence[int] | None = None,
     batch: int | None = None,
     size: int = 32,
+    level: int = 4,
     device: str | None = None,
     dtype: str = "float32",
 ) -> Benchmark:
@@ -87,6 +92,10 @@ def bench(
         from .trials.graphs import bench_graph_layers
 
         return bench_graph_layers(model, package, classes, fields, batch, device, dtype)
+    if model.domain == "icosahedral":
+        from .trials.icosahedral import bench_icosahedral_layers
+
+        return bench_icosahedral_layers(classes, fields, batch, level, device, dtype)
     from .trials.benchmark import bench_layers
 
     return bench_layers(classes, fields, batch, size, device, dtype)

@@ -73,21 +73,18 @@ def bench(
     layer: Layer = None,
     fields: Annotated[
         list[int] | None,
-        typer.Option(
-            help="A width in fields; may be repeated.", show_default="8, 16, 32, 64; graphs: 16, 64"
-        ),
+        typer.Option(help="A width in fields; may be repeated.", show_default="by domain"),
     ] = None,
-    batch: Annotated[
-        int | None, typer.Option(show_default="8, or 64 on a GPU; graphs: 128")
-    ] = None,
+    batch: Annotated[int | None, typer.Option(show_default="by domain and device")] = None,
     size: Annotated[int, typer.Option(help="The side of the images.")] = 32,
+    level: Annotated[int, typer.Option(help="The level of the icosahedral grid.")] = 4,
     device: Annotated[str | None, typer.Option(show_default="cuda if there is one")] = None,
     dtype: Annotated[str, typer.Option(help="float32, float64, bfloat16 or float16.")] = "float32",
     as_json: Json = False,
 ) -> None:
     """Time the layers against their dense baseline on this machine."""
     benchmark = api.bench(
-        spec, layer, fields=fields, batch=batch, size=size, device=device, dtype=dtype
+        spec, layer, fields=fields, batch=batch, size=size, level=level, device=device, dtype=dtype
     )
     _show(benchmark, as_json)
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from .domains import Model, describe
+from .domains.icosahedral import IcosahedralLayer
 from .emit import Package, render_package
 from .plan import plan_layer
+from .plan.icosahedral import with_corners
 from .runtime.plan import LayerPlan
 from .solver import Solution, solve
 from .spec import Source, read_spec
@@ -49,5 +51,10 @@ def compile_spec(source: Source) -> Compiled:
 def compile_model(model: Model) -> Compilation:
     """Solve and plan the groupoids that a domain has described."""
     solutions = tuple(solve(layer) for layer in model.layers)
-    plans = tuple(plan_layer(solution) for solution in solutions)
+    plans = tuple(map(_plan, solutions))
     return Compilation(model, solutions, plans)
+
+
+def _plan(solution: Solution) -> LayerPlan:
+    plan, layer = plan_layer(solution), solution.layer
+    return with_corners(plan, solution, layer) if isinstance(layer, IcosahedralLayer) else plan

@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -60,3 +61,21 @@ def run(capsys, monkeypatch, tmp_path):
         return exit.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def launched():
+    """The names of the kernels that a test launches."""
+    from triton import knobs
+
+    from .strict_interpreter import strict
+
+    names = []
+
+    def record(metadata):
+        names.append(metadata.get()["name"])
+
+    knobs.runtime.launch_enter_hook.add(record)
+    with nullcontext(names) if torch.cuda.is_available() else strict() as found:
+        yield found
+    knobs.runtime.launch_enter_hook.remove(record)

@@ -1,7 +1,5 @@
 """The graph kernels match the definition, on a GPU or in the checking interpreter."""
 
-from contextlib import nullcontext
-
 import networkx as nx
 import pytest
 import torch
@@ -24,24 +22,6 @@ pytestmark = pytest.mark.usefixtures("poisoned_memory")
 
 def triton_layer(cls, *fields, dtype=torch.float32, **options):
     return random_layer(cls, *fields, dtype, backend="triton", device=TRITON_DEVICE, **options)
-
-
-@pytest.fixture
-def launched():
-    """The names of the kernels that a test launches."""
-    from triton import knobs
-
-    from .strict_interpreter import strict
-
-    names = []
-
-    def record(metadata):
-        names.append(metadata.get()["name"])
-
-    knobs.runtime.launch_enter_hook.add(record)
-    with nullcontext(names) if TRITON_DEVICE == "cuda" else strict() as found:
-        yield found
-    knobs.runtime.launch_enter_hook.remove(record)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ __all__ = [
     "prepare",
 ]
 
-_PACKAGE = _Package(__name__, __file__, digest="99a885554602f07d")
+_PACKAGE = _Package(__name__, __file__, digest="ed8df0fc52993691")
 
 
 def prepare(edge_index, num_nodes=None, *, node_labels=None, edge_labels=None, batch=None):

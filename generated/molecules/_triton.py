@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "99a885554602f07d"
+DIGEST = "ed8df0fc52993691"
 
 
 @triton.jit

@@ -12,6 +12,7 @@ from ._runtime.fields import FieldType
 from ._runtime.normalisation import BatchNorm
 from ._runtime.operators import Operators as _Operators
 from ._runtime.pooling import GroupPool
+from ._runtime.windows import Window as _Window
 
 __all__ = [
     "BatchNorm",
@@ -24,12 +25,13 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="be197351fe8f77cc",
+    digest="27801268d16791e4",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,
         _plans.HEAD_PLAN,
     ],
+    window=_Window,
 )
 
 

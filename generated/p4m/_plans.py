@@ -234,6 +234,7 @@ LIFT_PLAN = LayerPlan(
                 -0.5, 0.5,
             ),
         ),
+        turns=(),
     ),
     adjoint=Program(
         name='Lift.adjoint',
@@ -273,6 +274,7 @@ LIFT_PLAN = LayerPlan(
             columns=(7, 3, 8, 2, 0, 4, 6, 1, 5),
             values=(1, 1, 1, 1, 1, 1, 1, 1, 1),
         ),
+        turns=(),
     ),
 )
 
@@ -550,6 +552,7 @@ CONV_PLAN = LayerPlan(
                 0.25, -0.25, -0.25, -0.25, 0.25, 0.25, 0.25, -0.25, -0.25, 0.25,
             ),
         ),
+        turns=(),
     ),
     adjoint=Program(
         name='Conv.adjoint',
@@ -711,6 +714,7 @@ CONV_PLAN = LayerPlan(
                 -0.25, 0.25, -0.25, 0.25, -0.25, 0.25, 0.25, -0.25, -0.25, 0.25,
             ),
         ),
+        turns=(),
     ),
 )
 
@@ -750,6 +754,7 @@ HEAD_PLAN = LayerPlan(
             ),
         ),
         coefficients=Sparse(shape=(1, 1), rows=(0,), columns=(0,), values=(1,)),
+        turns=(),
     ),
     adjoint=Program(
         name='Head.adjoint',
@@ -774,5 +779,6 @@ HEAD_PLAN = LayerPlan(
             ),
         ),
         coefficients=Sparse(shape=(1, 1), rows=(0,), columns=(0,), values=(1,)),
+        turns=(),
     ),
 )

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "be197351fe8f77cc"
+DIGEST = "27801268d16791e4"
 
 
 @triton.jit

@@ -1,22 +1,62 @@
-"""Sparse matrices with exact entries, on sympy's `DomainMatrix`."""
+"""Sparse matrices with exact entries, on sympy's `DomainMatrix`.
+
+Entries are rational, or lie in one number field. A matrix has the smallest of the two that serves.
+"""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
-from sympy import QQ
+from sympy import QQ, Expr
 from sympy.polys.matrices import DomainMatrix
+from sympy.polys.polyclasses import ANP
 
 Matrix: TypeAlias = DomainMatrix
 Number: TypeAlias = Any
 """An element of a sympy domain. These share no base class."""
 
-FIELD = QQ
+_FIELDS: dict[Hashable, Any] = {}
+"""Number fields by their generators' minimal polynomials, which is all that an element knows."""
+
+
+def algebraic(generator: Expr, values: Iterable[Expr]) -> list[Number]:
+    """Return real numbers as elements of the field that `generator` adds to the rationals."""
+    field = QQ.algebraic_field(generator)
+    if _FIELDS.setdefault(tuple(field.one.mod_to_list()), field) != field:
+        raise ArithmeticError(f"a conjugate of {generator} already generates a field")
+    return [_simplest(field.from_sympy(value)) for value in values]
+
+
+def _field_of(number: Number) -> Any:
+    return _FIELDS[tuple(number.mod_to_list())] if isinstance(number, ANP) else QQ
+
+
+def _simplest(number: Number) -> Number:
+    return number.LC() if isinstance(number, ANP) and number.is_ground else number
+
+
+def expression(number: Number) -> Expr:
+    """Return a number as sympy would write it."""
+    number = _simplest(number)
+    return _field_of(number).to_sympy(number if isinstance(number, ANP) else QQ.convert(number))
+
+
+def to_float(number: Number) -> float:
+    """Return the nearest float64."""
+    return _evaluated(number) if isinstance(number, ANP) else float(number)
+
+
+@cache
+def _evaluated(number: Number) -> float:
+    return float(expression(number).evalf(30))
 
 
 def from_entries(entries: Mapping[tuple[int, int], Number], rows: int, columns: int) -> Matrix:
     """Build a matrix from its entries by (row, column). Missing ones are zero."""
-    nonzero = {at: FIELD.convert(value) for at, value in entries.items() if value}
-    return DomainMatrix.from_dok(nonzero, (rows, columns), FIELD).to_sparse()
+    nonzero = {at: _simplest(value) for at, value in entries.items() if value}
+    field = next((_field_of(x) for x in nonzero.values() if isinstance(x, ANP)), QQ)
+    converted = {at: field.convert(value) for at, value in nonzero.items()}
+    return DomainMatrix.from_dok(converted, (rows, columns), field).to_sparse()
 
 
 def from_rows(rows: Sequence[Sequence[Number]]) -> Matrix:
@@ -27,12 +67,18 @@ def from_rows(rows: Sequence[Sequence[Number]]) -> Matrix:
 
 def identity(size: int) -> Matrix:
     """Return the identity matrix."""
-    return DomainMatrix.eye(size, FIELD).to_sparse()
+    return DomainMatrix.eye(size, QQ).to_sparse()
 
 
 def entries(matrix: Matrix) -> dict[tuple[int, int], Number]:
     """Return the nonzero entries by (row, column)."""
-    return dict(matrix.to_dok())
+    found = matrix.to_dok()
+    return dict(found) if matrix.domain == QQ else {at: _simplest(x) for at, x in found.items()}
+
+
+def scaled(matrix: Matrix, factor: Number) -> Matrix:
+    """Return a multiple of a matrix."""
+    return from_entries({at: x * factor for at, x in entries(matrix).items()}, *matrix.shape)
 
 
 def frozen(matrix: Matrix) -> Hashable:

@@ -27,7 +27,7 @@ def intertwiners(constraints: Sequence[tuple[Matrix, Matrix]], rows: int, column
     )
     solutions = null_space(stack(equations, rows * columns))
     for kernel in unflatten(solutions, columns):
-        if any(kernel * a != b * kernel for a, b in constraints):
+        if not all((kernel * a - b * kernel).is_zero_matrix for a, b in constraints):
             raise ArithmeticError(f"a solution fails its constraint on substitution: {kernel}")
     return solutions
 

@@ -23,6 +23,11 @@ class Layer:
     target: Feature
     stencil: tuple[int, ...]
 
+    @property
+    def extent(self) -> str:
+        """The stencil, as messages name it."""
+        return "x".join(map(str, self.stencil))
+
 
 @dataclass(frozen=True, eq=False)
 class Model:

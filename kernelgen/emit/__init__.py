@@ -2,8 +2,8 @@
 
 from .assembly import Package
 from .cache import import_package
+from .convolutions import render_package
 from .folder import differences, write_package
-from .grid import render_package
 from .templates import render
 
 __all__ = ["Package", "differences", "import_package", "render", "render_package", "write_package"]

@@ -8,7 +8,7 @@ from ..algebra import exact, groupoids
 from ..algebra.groupoids import Star
 from ..runtime.plan import Feature, LayerPlan, Summand
 from ..solver import Entry, Solution, invariants
-from .numbers import dense, sparse
+from .numbers import dense, sparse, spelled
 from .programs import plan_program
 
 
@@ -72,11 +72,13 @@ def _deviations(solution: Solution, target: Feature) -> tuple[float, ...]:
     owner: dict[int, int] = {}
     for entry, combination in solution.kernel.items():
         for weight, value in combination.items():
-            squares[weight] += float(value) ** 2
+            squares[weight] += exact.to_float(value) ** 2
             owner[weight] = owners[entry.row]
     counts = Counter(owner.values())
     return tuple(
         sqrt(target.summands[owner[w]].dimension / (counts[owner[w]] * squares[w]))
+        if w in owner
+        else 0.0  # its class is not in the star
         for w in range(solution.dimension)
     )
 
@@ -88,7 +90,7 @@ def _fingerprint(solution: Solution) -> str:
     shape = layer.target.at(centre).dimension, layer.source.at(centre).dimension, *layer.stencil
     lines = [" ".join(map(str, shape))]
     lines += [
-        f"{tap} {row} {column} {weight} {value.numerator}/{value.denominator}"
+        f"{tap} {row} {column} {weight} {spelled(value)}"
         for (tap, row, column), combination in sorted(solution.kernel.items())
         for weight, value in sorted(combination.items())
     ]

@@ -8,7 +8,7 @@ from ..runtime.plan import Matrix, Sparse
 
 def rounded(value: exact.Number) -> float:
     """Return the nearest float64, as an int where it is whole, which prints shorter."""
-    number = float(value)
+    number = exact.to_float(value)
     return int(number) if number.is_integer() else number
 
 
@@ -20,3 +20,9 @@ def dense(matrix: exact.Matrix) -> Matrix:
 def sparse(entries: Mapping[tuple[int, int], exact.Number], shape: tuple[int, int]) -> Sparse:
     """Round the nonzero entries of a matrix."""
     return Sparse.of(((*at, rounded(value)) for at, value in entries.items() if value), shape)
+
+
+def spelled(value: exact.Number) -> str:
+    """Write a number for a fingerprint, in a way that no version of sympy changes."""
+    number = exact.expression(value)
+    return f"{number.p}/{number.q}" if number.is_Rational else f"{exact.to_float(value):.12e}"

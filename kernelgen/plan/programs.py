@@ -7,10 +7,10 @@ Nothing here asks whether the irrep is of real, complex or quaternionic type.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ..algebra.exact import Matrix, Number, entries, row_space, stack, unflatten
+from ..algebra.exact import Matrix, Number, entries, row_space, scaled, stack, to_float, unflatten
 from ..algebra.groupoids import Feature, Star
 from ..algebra.groups import FiniteGroup
 from ..algebra.representations import Representation, equivariant_maps
@@ -85,10 +85,15 @@ class _Side:
         for irrep, components in every_irrep.items():
             maps = self.maps[piece, irrep]
             self.maps[piece, irrep] = [
-                matrix * max(map(abs, synthesis[row + index].values()))
+                scaled(matrix, _largest(synthesis[row + index].values()))
                 for index, matrix in enumerate(maps)
             ]
             row += len(maps) * len(components)
+
+
+def _largest(values: Iterable[Number]) -> Number:
+    """Return the greatest absolute value."""
+    return max((x if to_float(x) > 0 else -x for x in values), key=to_float)
 
 
 def plan_program(

@@ -13,6 +13,9 @@ from ..solver import Solution
 from ..tables import text_table
 from .patterns import sharing_pattern
 
+_SPOKES = 5
+"""The edges of a class that is not in the star: those at one of the icosahedron's corners."""
+
 
 class Summary(ABC):
     """Prints as text. `to_dict()` is what `inspect --json` prints, and indexing looks into it."""
@@ -30,7 +33,7 @@ class Summary(ABC):
 
 
 class Report(Summary):
-    """The report of a grid spec."""
+    """The report of a spec of convolutions."""
 
     def __init__(self, compilation: Compilation, layers: Sequence[str]) -> None:
         self._model = compilation.model
@@ -52,7 +55,7 @@ class Report(Summary):
     def __repr__(self) -> str:
         model = self._model
         heading = (
-            f"{model.name}: {model.group} on the {model.domain}\n"
+            f"{model.name}: {model.group} on the {model.domain} domain\n"
             "Each class's kernel satisfies K rho_in(g) = rho_out(g) K for its automorphisms g.\n"
             "Weights are counted for one pair of fields; wN is layer.weight[out, in, N]."
         )
@@ -73,7 +76,7 @@ def _layer(solution: Solution, plan: LayerPlan) -> dict[str, Any]:
             {
                 "name": edge_class.name,
                 "kind": edge_class.kind,
-                "edges": edges[edge_class],
+                "edges": edges[edge_class] or (_SPOKES if edge_class.kind == "edge" else 1),
                 "automorphisms": edge_class.order,
                 "generators": [_rows(g.target) for g in edge_class.automorphisms],
                 "dimension": basis.shape[0],
@@ -110,7 +113,7 @@ def _layer_text(solution: Solution, plan: LayerPlan) -> str:
         for b in plan.forward.blocks
     )
     return (
-        f"{plan.name}: {layer['in']} -> {layer['out']}, {'x'.join(map(str, plan.stencil))}\n"
+        f"{plan.name}: {layer['in']} -> {layer['out']}, {solution.layer.extent}\n"
         f"Weights: {plan.dimension}, against {layer['dense_dimension']} dense. "
         f"Multiply-adds for a pixel: {layer['multiply_adds']}, in the blocks {blocks}.\n\n"
         f"{classes}\n\n{sharing_pattern(solution)}"

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .layouts import allocate, packed
 from .plan import LayerPlan, Program
-from .windows import Route, Window
+from .windows import Atlas, Route, Window
 
 Needs = tuple[bool, bool, bool]
 Gradients = tuple[Tensor | None, ...]
@@ -20,7 +20,7 @@ class Convolution(NamedTuple):
     """A call of a layer, apart from its tensors. `channels_last` is the layout of its results."""
 
     plan: LayerPlan
-    window: Window
+    window: Window | Atlas
     channels_last: bool
 
     def empty_output(self, x: Tensor, weight: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The vendor's dense convolution as a `Backend`, for "auto" to time beside the irrep kernels."""
 
 from functools import cache
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +11,7 @@ from .contraction import Convolution, Gradients, Needs, channel_sums
 from .expansion import Expansion, dense_filter, filter_expansion
 from .layouts import in_layout
 from .plan import LayerPlan
+from .windows import Window
 
 
 @cache  # a captured CUDA graph keeps these addresses
@@ -31,7 +33,9 @@ class DenseBackend:
     def forward(self, conv: Convolution, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Apply the layer."""
         dense, _ = _filter(conv, x, weight)
-        y = F.conv2d(x, dense, None if bias is None else bias.to(x.dtype), *conv.window[1:4])
+        y = F.conv2d(
+            x, dense, None if bias is None else bias.to(x.dtype), *cast(Window, conv.window)[1:4]
+        )
         return in_layout(y, conv.channels_last)
 
     def backward(
@@ -40,7 +44,15 @@ class DenseBackend:
         """Return the gradients that are needed."""
         dense, expand = _filter(conv, x, weight)
         x_gradient, dense_gradient, _ = torch.ops.aten.convolution_backward(
-            gradient, x, dense, None, *conv.window[1:4], False, [0], 1, [*needs[:2], False]
+            gradient,
+            x,
+            dense,
+            None,
+            *cast(Window, conv.window)[1:4],
+            False,
+            [0],
+            1,
+            [*needs[:2], False],
         )
         weight_gradient = None
         if needs[1]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, cast
+from typing import Any, ClassVar, Self, cast
 
 import torch
 from torch import Tensor
@@ -13,6 +13,8 @@ from .plan import Feature
 @dataclass(frozen=True)
 class FieldType:
     """`fields` copies of a feature. Channel = field * dimension + component."""
+
+    axes: ClassVar[tuple[str, ...]] = ("height", "width")
 
     feature: Feature
     fields: int
@@ -33,10 +35,11 @@ class FieldType:
 
     def representation(self, element: Any) -> Tensor:
         """Return the float64 matrix by which an element acts on one field."""
-        index = self._index(element)
-        blocks = (summand.matrices[index] for summand in self.feature.summands)
-        matrices = (torch.tensor(block, dtype=torch.float64, device="cpu") for block in blocks)
-        return cast(Tensor, torch.block_diag(*matrices))
+        return torch.from_numpy(self.feature.matrices()[self._index(element)])
+
+    def scalars(self, fields: int) -> Self:
+        """Return the type of trivial fields on the same space."""
+        return type(self)(self.feature.trivial(), fields)
 
     def transform(self, x: Tensor, element: Any) -> Tensor:
         """Move the pixels of `x` and mix its channels. `element` is a matrix or its index."""
@@ -53,22 +56,22 @@ class FieldType:
         """Refuse a tensor that is not of this type. Unless `batched`, any axes may lead."""
         if not isinstance(x, Tensor):
             raise TypeError(f"{user} expects a torch.Tensor, got {type(x).__name__}")
-        axes = len(self.feature.elements[0])
+        axes = len(self.axes)
         has_axes = x.dim() == axes + 2 if batched else x.dim() > axes
         if not has_axes or x.shape[-axes - 1] != self.size:
             raise ValueError(
-                f"{user} expects a shape [batch, {self.size}, height, width] "
+                f"{user} expects a shape [batch, {self.size}, {', '.join(self.axes)}] "
                 f"({self} is {self.size} channels), got {list(x.shape)}"
             )
 
     def _index(self, element: Any) -> int:
-        elements = self.feature.elements
+        elements = self.elements
         if isinstance(element, Integral):
             if 0 <= int(element) < len(elements):
                 return int(element)
         else:
             matrix = torch.as_tensor(element, device="cpu")
-            for index, known in enumerate(self.elements):
+            for index, known in enumerate(elements):
                 if matrix.shape == known.shape and torch.allclose(
                     matrix.double(), known, atol=1e-6
                 ):

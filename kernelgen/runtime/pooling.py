@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from .fields import FieldType, require_field_type
-from .plan import Feature, Summand
 
 _REDUCTIONS = ("max", "mean", "norm")
 
@@ -29,15 +28,13 @@ class GroupPool(nn.Module):
                     "the group changes their signs. Use reduce='norm'."
                 )
         self.reduce = reduce
-        elements = in_type.feature.elements
-        trivial = Feature(elements, (Summand("trivial", (((1,),),) * len(elements), ((1,),)),))
-        self.out_type = FieldType(trivial, in_type.fields * len(in_type.feature.summands))
+        self.out_type = in_type.scalars(in_type.fields * len(in_type.feature.summands))
 
     def forward(self, x: Tensor) -> Tensor:
-        """Map [batch, channels, height, width] to [batch, fields * summands, height, width]."""
+        """Map [batch, channels, *space] to [batch, fields * summands, *space]."""
         self.in_type.check(x, "GroupPool", batched=False)
         feature = self.in_type.feature
-        axis = -1 - len(feature.elements[0])
+        axis = -1 - len(self.in_type.axes)
         fields = x.unflatten(axis, (self.in_type.fields, feature.dimension))
         parts = fields.split([summand.dimension for summand in feature.summands], axis)
         pooled = [self._reduce(part, axis) for part in parts]

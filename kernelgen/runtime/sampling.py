@@ -6,12 +6,12 @@ sample falls between them. The average commutes with the convolution, so each ta
 
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor
 
 from .layouts import in_layout
+from .modules import whole_number
 from .plan import Feature
 from .windows import Sizes, Window
 
@@ -20,15 +20,6 @@ PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 _CHANNELS_TO_VECTORISE = 8
 
 Setting = int | Sequence[int]
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    """Return `value` as an int, or refuse it."""
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be a whole number, got {value!r}")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}")
-    return operator.index(value)
 
 
 def symmetric_window(

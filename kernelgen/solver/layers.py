@@ -46,10 +46,9 @@ def solve(layer: Layer) -> Solution:
     }
     solution = Solution(layer, bases, _kernel(layer, bases))
     if not solution.dimension:
-        size = "x".join(map(str, layer.stencil))
         layer.place.fail(
-            f"{layer.name} has no possible weights: on a {size} stencil, the only equivariant "
-            f"kernel from {layer.source.name} to {layer.target.name} is zero. "
+            f"{layer.name} has no possible weights: on a {layer.extent} stencil, the only "
+            f"equivariant kernel from {layer.source.name} to {layer.target.name} is zero. "
             "Use a larger size, or make one side 'regular'."
         )
     return solution

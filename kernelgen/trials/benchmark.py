@@ -1,6 +1,5 @@
 """Time generated layers against `conv2d` of the same dense shape."""
 
-import copy
 from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
@@ -15,6 +14,7 @@ from ..spec.values import advice, quoted
 from .measuring import (
     Step,
     hardware,
+    in_float64,
     inference_step,
     race,
     relative_error,
@@ -40,7 +40,7 @@ def bench_layers(
     batch = (8 if device.type == "cpu" else 64) if batch is None else batch
     cases = list(product(classes, fields or _FIELDS))
     for cls, width in cases:
-        _check_sizes(cls, width, batch, size)
+        check_sizes(cls, width, batch, size * abs(size))
 
     timings = []
     with torch.random.fork_rng(range(torch.cuda.device_count())):
@@ -67,13 +67,14 @@ def chosen_device(name: str | None, dtype: str) -> torch.device:
     return torch.device(name)
 
 
-def _check_sizes(cls: Any, width: int, batch: int, size: int) -> None:
-    if min(width, batch, size) < 1:
+def check_sizes(cls: Any, width: int, batch: int, nodes: int) -> None:
+    """Refuse a case that is empty or huge."""
+    if min(width, batch, nodes) < 1:
         raise KernelgenError(
-            f"fields, batch and size must be positive, got {width}, {batch}, {size}."
+            f"fields, batch and size must be positive, got {width}, {batch} and {nodes} nodes."
         )
     plan = cls.plan
-    image = batch * size**2 * width * max(plan.source.dimension, plan.target.dimension)
+    image = batch * nodes * width * max(plan.source.dimension, plan.target.dimension)
     if max(image, width**2 * plan.forward.dense_products) > _MOST_VALUES:
         raise KernelgenError(
             f"{plan.name} at {width} fields needs a tensor over the limit of 2^31 values."
@@ -90,27 +91,31 @@ def dense_twin(layer: GridConv, channels_last: bool) -> nn.Conv2d:
     return twin
 
 
-def time_layer(layer: GridConv, x: Tensor, seconds: float = 1.0) -> Timing:
-    """Time a layer in its slower memory layout, and its dense twin in its faster one."""
-    layouts = (False, True)
-    twins = [dense_twin(layer, layout) for layout in layouts]
+def time_in_both_layouts(
+    ours: nn.Module, x: Tensor, peers: Sequence[nn.Module], peers_x: Tensor, seconds: float
+) -> tuple[float, float, float, float]:
+    """Return our slower layout's seconds and the faster peer's, for training and for inference."""
 
     def compare(make: Callable[[nn.Module, Tensor, bool], Step]) -> tuple[float, float]:
-        steps = {("ours", layout): make(layer, x, layout) for layout in layouts}
-        steps |= {("dense", layout): make(twins[layout], x, layout) for layout in layouts}
+        layouts = (False, True)
+        steps = {("ours", layout): make(ours, x, layout) for layout in layouts}
+        steps |= {("dense", layout): make(peers[layout], peers_x, layout) for layout in layouts}
         times = race(steps, x.device, seconds)
         return max(times["ours", at] for at in layouts), min(times["dense", at] for at in layouts)
 
-    exact = copy.deepcopy(layer).double()
-    exact.backend = "torch"
+    return *compare(training_step), *compare(inference_step)
+
+
+def time_layer(layer: GridConv, x: Tensor, seconds: float = 1.0) -> Timing:
+    """Time a layer in its slower memory layout, and its dense twin in its faster one."""
+    twins = [dense_twin(layer, layout) for layout in (False, True)]
     with torch.no_grad():
-        error = relative_error(layer(x)[:1], exact(x[:1].double()))
+        error = relative_error(layer(x)[:1], in_float64(layer)(x[:1].cpu().double()))
     return Timing(
         type(layer).__name__,
         layer.in_type.size,
         layer.out_type.size,
         layer.explain(x).partition(":")[0],
-        *compare(training_step),
-        *compare(inference_step),
+        *time_in_both_layouts(layer, x, twins, x, seconds),
         error,
     )

@@ -1,6 +1,5 @@
 """`verify` and `bench` for graph layers, on the first of the spec's own graphs."""
 
-import copy
 from collections.abc import Sequence
 from itertools import product
 from types import ModuleType
@@ -13,13 +12,12 @@ from torch import Tensor, nn
 from ..domains import GraphModel
 from ..errors import KernelgenError
 from ..progress import with_progress
-from ..runtime.backends import obstacle_to
 from ..runtime.graph.arrays import Array, available_bytes
 from ..runtime.graph.inputs import EdgeList
 from ..runtime.graph.layers import GraphConv
 from ..runtime.graph.prepared import Graph
 from .benchmark import chosen_device
-from .measuring import hardware, inference_step, race, relative_error, training_step
+from .measuring import hardware, in_float64, inference_step, race, relative_error, training_step
 from .per_class import Classes, PerClass
 from .results import Benchmark, Timing, Verification
 from .verification import Target, derivative_errors, verify_on_targets
@@ -47,9 +45,7 @@ class OnGraph(nn.Module):
 
     def in_float64(self) -> "OnGraph":
         """Return the same function on the CPU's torch back end."""
-        exact = copy.deepcopy(self.layer).cpu().double()
-        exact.backend = "torch"
-        return OnGraph(exact, self.graph)
+        return OnGraph(in_float64(self.layer), self.graph)
 
 
 def _stacked(parts: Tensor | Sequence[Tensor]) -> Tensor:
@@ -108,10 +104,7 @@ def verify_graph_layers(
         symmetry = relative_error(_stacked(found), _stacked(expected))
         return {"symmetry": symmetry} | derivative_errors(module, module.in_float64(), x)
 
-    def obstacle(_: Any, target: Target) -> str | None:
-        return obstacle_to(target.backend, torch.empty(0, dtype=target.dtype, device=target.device))
-
-    return verify_on_targets(classes, errors, obstacle, torch.backends.cuda.matmul.fp32_precision)
+    return verify_on_targets(classes, errors, torch.backends.cuda.matmul.fp32_precision)
 
 
 def bench_graph_layers(

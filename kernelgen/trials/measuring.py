@@ -1,5 +1,6 @@
 """How speed and error are measured, for `bench`, `verify` and the benchmarks alike."""
 
+import copy
 import platform
 import random
 import statistics
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from ..runtime.layouts import in_layout
 
 Key = TypeVar("Key")
+Module = TypeVar("Module", bound=nn.Module)
 Step = Callable[[], object]
 
 _LEAST_ROUNDS = 7
@@ -56,6 +58,13 @@ def race(steps: Mapping[Key, Step], device: torch.device, seconds: float = 1.0) 
         for key in order.sample(list(steps), len(steps)):
             times[key].append(timed(steps[key], calls[key]))
     return {key: statistics.median(values) for key, values in times.items()}
+
+
+def in_float64(layer: Module) -> Module:
+    """Return a copy of a generated layer on the CPU's torch back end, as the reference."""
+    exact = copy.deepcopy(layer).cpu().double()
+    exact.backend = "torch"  # type: ignore[assignment]
+    return exact
 
 
 def relative_error(found: Tensor, exact: Tensor) -> float:

@@ -1,6 +1,5 @@
 """Check generated layers on this machine, against the dense filter in float64 on the CPU."""
 
-import copy
 import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
@@ -10,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from ..progress import with_progress
+from ..runtime.backends import obstacle_to
 from ..runtime.layouts import in_layout
-from .measuring import relative_error
+from .measuring import in_float64, relative_error
 from .results import Check, Verification
 
 _TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
@@ -41,17 +41,15 @@ def verify_layers(classes: Sequence[Any]) -> Verification:
     """Check grid layers."""
 
     def errors(cls: Any, target: Target) -> dict[str, float]:
-        results = [_errors(cls, target, case) for case in _CASES]
-        return {key: _worst([result[key] for result in results]) for key in results[0]}
+        return worst_of([_errors(cls, target, case) for case in _CASES])
 
     precision = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
-    return verify_on_targets(classes, errors, _obstacle, precision)
+    return verify_on_targets(classes, errors, precision)
 
 
 def verify_on_targets(
     classes: Sequence[Any],
     errors: Callable[[Any, Target], dict[str, float]],
-    obstacle: Callable[[Any, Target], str | None],
     fp32_precision: str,
 ) -> Verification:
     """Check each layer on each back end and device that can run here."""
@@ -59,7 +57,8 @@ def verify_on_targets(
     with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
         torch.manual_seed(0)
         for cls, target in with_progress(list(product(classes, _targets())), "Verifying"):
-            if why := obstacle(cls, target):
+            like = torch.empty(0, dtype=target.dtype, device=target.device)
+            if why := obstacle_to(target.backend, like):
                 skipped.append(why)
                 continue
             is_tf32 = fp32_precision == "tf32" and target[1:] == ("triton", torch.float32)
@@ -91,13 +90,9 @@ def _worst(errors: list[float]) -> float:
     return float(torch.tensor(errors).max())  # unlike Python's max, torch's keeps a NaN
 
 
-def _obstacle(cls: Any, target: Target) -> str | None:
-    layer = cls(1, 1, padding=0, backend=target.backend, device=target.device, dtype=target.dtype)
-    try:
-        layer.explain(layer.weight.new_zeros(1, layer.in_type.size, *cls.plan.stencil))
-    except RuntimeError as error:
-        return str(error)
-    return None
+def worst_of(results: Sequence[dict[str, float]]) -> dict[str, float]:
+    """Return the greatest error of each kind."""
+    return {key: _worst([result[key] for result in results]) for key in results[0]}
 
 
 def _errors(cls: Any, target: Target, case: _Case) -> dict[str, float]:
@@ -106,8 +101,6 @@ def _errors(cls: Any, target: Target, case: _Case) -> dict[str, float]:
     if layer.bias is not None:
         torch.nn.init.normal_(layer.bias)
     layer.to(target.device, target.dtype)
-    exact = copy.deepcopy(layer).cpu().double()
-    exact.backend = "torch"
     x = in_layout(torch.randn(2, layer.in_type.size, *case.size), case.channels_last).to(
         layer.weight
     )
@@ -116,7 +109,7 @@ def _errors(cls: Any, target: Target, case: _Case) -> dict[str, float]:
         moved = [layer(layer.in_type.transform(x, g)).flatten() for g in layer.in_type.elements]
         expected = [layer.out_type.transform(y, g).flatten() for g in layer.in_type.elements]
     symmetry = relative_error(torch.cat(moved), torch.cat(expected))
-    return {"symmetry": symmetry} | derivative_errors(layer, exact, x)
+    return {"symmetry": symmetry} | derivative_errors(layer, in_float64(layer), x)
 
 
 def derivative_errors(layer: nn.Module, exact: nn.Module, x: Tensor) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """What all layers with weights share: constant tables, and checkpoints that name their basis."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar
 
@@ -87,3 +88,17 @@ def autocast_dtype(x: Tensor) -> torch.dtype | None:
     if device == "meta" or x.dtype == torch.float64 or not x.is_floating_point():
         return None
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    """Return `value` as an int, or refuse it."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, got {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, got {value}")
+    return operator.index(value)
+
+
+def in_dtype(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """As `x.to(dtype)`, which takes a microsecond even when it does nothing."""
+    return x if x.dtype == dtype else x.to(dtype)

@@ -1,23 +1,18 @@
 """The module behind every generated grid layer."""
 
-from math import sqrt
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, cast
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from .backends import Choice, check_backend
-from .choice import choose, suits_triton
 from .contraction import Convolution
-from .cpu.costs import Profitable, profitable_sizes
-from .eager import EagerConvolution, is_eager, needed
-from .expansion import Expansion, dense_filter, field_expansion, filter_expansion
+from .cpu.costs import profitable_sizes
+from .eager import needed
+from .expansion import Expansion, dense_filter, filter_expansion
 from .fields import FieldType
 from .layouts import in_layout, is_channels_last
-from .modules import BasisModule, autocast_dtype, check_operand
-from .operators import Operators
-from .plan import LayerPlan
+from .modules import autocast_dtype
 from .sampling import (
     PADDING_MODES,
     Setting,
@@ -25,12 +20,9 @@ from .sampling import (
     centred,
     is_ordinary,
     symmetric_window,
-    whole_number,
 )
+from .stencil_layers import Common, StencilLayer
 from .windows import Sizes
-
-if TYPE_CHECKING:
-    from .gpu.tuning import Tuner
 
 
 class _Tables(NamedTuple):
@@ -39,16 +31,12 @@ class _Tables(NamedTuple):
     Lists are indexed by `int(channels_last)`: torch 2.11 cannot compile a bool as an index.
     """
 
+    common: Common
     filters: list[Expansion]
-    bias: Expansion
-    weight_shape: tuple[int, int, int]
-    in_channels: int
     is_ordinary: bool
-    profitable: list[Profitable]
-    suits_triton: bool
 
 
-class GridConv(BasisModule[_Tables]):
+class GridConv(StencilLayer[_Tables]):
     """An equivariant convolution from `in_fields` fields of one feature to `out_fields` of another.
 
     Args:
@@ -62,10 +50,6 @@ class GridConv(BasisModule[_Tables]):
         weight: [out_fields, in_fields, dimension], the coefficients in the exact basis.
         bias: [out_fields, invariants], or None.
     """
-
-    plan: ClassVar[LayerPlan]
-    operators: ClassVar[Operators]
-    bias: nn.Parameter | None
 
     def __init__(
         self,
@@ -81,22 +65,12 @@ class GridConv(BasisModule[_Tables]):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(in_fields, out_fields, bias, backend, device, dtype)
         plan = self.plan
-        self.in_fields = whole_number("in_fields", in_fields, 1)
-        self.out_fields = whole_number("out_fields", out_fields, 1)
         self._window = symmetric_window(plan.stencil, plan.source, stride, padding, dilation)
         if padding_mode not in PADDING_MODES:
             raise ValueError(f"padding_mode must be one of {PADDING_MODES}, got {padding_mode!r}")
         self.padding_mode = padding_mode
-        self.backend = check_backend(backend)
-
-        shape = self.out_fields, self.in_fields, plan.dimension
-        self.weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
-        invariants = plan.target.invariants().shape[1] if bias else 0
-        biases = nn.Parameter(self.weight.new_empty(self.out_fields, invariants))
-        self.register_parameter("bias", biases if invariants else None)
-        self.reset_parameters()
         self._refresh_tables()
 
     @property
@@ -124,27 +98,14 @@ class GridConv(BasisModule[_Tables]):
         """The distance between taps on each axis."""
         return self._window.dilation
 
-    def reset_parameters(self) -> None:
-        """Draw weights that keep the variance of white noise in each summand; zero the bias."""
-        with torch.no_grad():
-            deviations = self.weight.new_tensor(self.plan.deviations) / sqrt(self.in_fields)
-            self.weight.normal_().mul_(deviations)
-            if self.bias is not None:
-                self.bias.zero_()
-
     def dense_weight(self) -> Tensor:
         """Return the filter [out channels, in channels, height, width] of these weights."""
         return dense_filter(self.plan, self.weight, self._tables.filters[0], False)
 
-    def dense_bias(self) -> Tensor | None:
-        """Return the bias of each output channel."""
-        bias = self.bias
-        return None if bias is None else self._tables.bias(bias).view(-1)
-
     def forward(self, x: Tensor) -> Tensor:
         """Map [batch, in channels, height, width] to [batch, out channels, height', width']."""
         plan, tables, window = self.plan, self._tables, self._window
-        if not (isinstance(x, Tensor) and x.dim() == 4 and x.shape[1] == tables.in_channels):
+        if not (isinstance(x, Tensor) and x.dim() == 4 and x.shape[1] == tables.common.in_channels):
             return self.forward(self._batched(x))[0]
         weight, bias = self.weight, self.dense_bias()
         channels_last = is_channels_last(x)
@@ -154,26 +115,8 @@ class GridConv(BasisModule[_Tables]):
             x, window = centred(x, window, self.padding_mode, type(self).__name__)
             if backend != "numba":  # whose kernels average as they gather
                 x, window = averaged(x, window)
-        if backend != "torch":
-            # Weights keep their dtype under autocast: they are rounded once, as blocks.
-            dtype = autocast_dtype(x) or x.dtype
-            settings = plan.name, backend, *window[1:], channels_last
-            if backend == "numba":
-                wide = torch.float64 if dtype == torch.float64 else torch.float32
-                bias = bias if bias is None else _cast(bias, wide)
-                y = self.operators.convolve(_cast(x, wide), _cast(weight, wide), bias, *settings)
-                return _cast(y, dtype)
-            x = _cast(x, dtype)
-            if not is_eager(x, weight):
-                return cast(Tensor, self.operators.convolve(x, weight, bias, *settings))
-            conv, needs = Convolution(plan, window, channels_last), needed(x, weight, bias)
-            verdict = self._tuner(backend).decide(conv, x, weight, bias, needs)
-            if not verdict.is_dense:
-                if not any(needs):
-                    return verdict.forward.forward(conv, x, weight, bias)
-                call = conv, verdict, self.operators, settings
-                y = EagerConvolution.apply(x, weight, bias, call)  # type: ignore[no-untyped-call]
-                return cast(Tensor, y)
+        if (y := self._in_irreps(x, weight, bias, window, backend, channels_last)) is not None:
+            return y
         dense = dense_filter(plan, weight, tables.filters[int(channels_last)], channels_last)
         y = F.conv2d(x, dense, bias, window.stride, window.padding, window.dilation)
         return y if is_ordinary else in_layout(y, channels_last)
@@ -189,12 +132,7 @@ class GridConv(BasisModule[_Tables]):
             operands = x.to(autocast_dtype(x) or x.dtype), self.weight, self.dense_bias()
             verdict = self._tuner(backend).decide(conv, *operands, needed(*operands))
             backend, reason = "torch" if verdict.is_dense else "triton", verdict.reason
-        program = self.plan.forward
-        products = program.dense_products if backend == "torch" else program.products
-        return (
-            f"{backend}: {reason}. It takes {products} multiply-adds for each pixel and pair of "
-            f"fields (dense: {program.dense_products}, irrep basis: {program.products})."
-        )
+        return self._explained(backend, reason)
 
     def extra_repr(self) -> str:
         """Describe the types and settings."""
@@ -210,41 +148,13 @@ class GridConv(BasisModule[_Tables]):
         self.in_type.check(x, type(self).__name__, batched=not is_single)
         return x[None] if is_single else x
 
-    def _tuner(self, backend: str) -> "Tuner":
-        return cast("Tuner", self.operators.backend(backend))
-
-    def _choose(self, x: Tensor, weight: Tensor, channels_last: bool) -> Choice:
-        if weight.shape != self._tables.weight_shape:
-            raise ValueError(
-                f"{type(self).__name__} expects a weight of shape "
-                f"{list(self._tables.weight_shape)}, got {list(weight.shape)}"
-            )
-        if x.dtype != weight.dtype or not (x.is_cpu and weight.is_cpu):
-            check_operand(type(self).__name__, x, weight)
-        return choose(
-            self.backend,
-            x,
-            weight,
-            self._tables.profitable[int(channels_last)],
-            self._tables.suits_triton,
-        )
-
     def _make_tables(self) -> _Tables:
         plan, weight, window = self.plan, self.weight, self._window
         fields, layouts = (self.out_fields, self.in_fields), (False, True)
         return _Tables(
+            self._common(
+                [profitable_sizes(plan, window, fields, weight.itemsize, at) for at in layouts]
+            ),
             [filter_expansion(plan, weight, layout) for layout in layouts],
-            field_expansion(plan.target.invariants(), weight),
-            (*fields, plan.dimension),
-            self.in_type.size,
             is_ordinary(window),
-            [profitable_sizes(plan, window, fields, weight.itemsize, layout) for layout in layouts],
-            suits_triton(plan, fields),
         )
-
-    def _fingerprint(self) -> str:
-        return self.plan.fingerprint
-
-
-def _cast(x: Tensor, dtype: torch.dtype) -> Tensor:
-    return x if x.dtype == dtype else x.to(dtype)

@@ -96,7 +96,7 @@ class BatchNorm(BasisModule[_Tables]):
         _fill((self.weight, 1), (self.bias, 0))
 
     def forward(self, x: Tensor) -> Tensor:
-        """Normalise [batch, channels, height, width]."""
+        """Normalise [batch, channels, *space]."""
         self.in_type.check(x, "BatchNorm")
         state = self.running_var if self.weight is None else self.weight
         # As in torch, a float32 norm takes half-precision inputs.

@@ -1,16 +1,16 @@
 """Register a package's kernels with torch, with gradients of every order."""
 
-import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .backends import generated_kernels
 from .contraction import Backend, Convolution, Gradients, IrrepBackend, Needs, channel_sums
 from .plan import LayerPlan
-from .windows import Window
+from .windows import Atlas, Window
 
 _SETTINGS = (
     "str layer, str backend, int[] stride, int[] padding, int[] dilation, int[] box, "
@@ -25,8 +25,14 @@ class Operators:
     torch would silently replace the operator, and Inductor's cache would serve stale gradients.
     """
 
-    def __init__(self, package: str, digest: str, plans: Sequence[LayerPlan]) -> None:
-        self._package, self._digest = package, digest
+    def __init__(
+        self,
+        package: str,
+        digest: str,
+        plans: Sequence[LayerPlan],
+        window: Callable[..., Window | Atlas],
+    ) -> None:
+        self._package, self._digest, self._window = package, digest, window
         self._plans = {plan.name: plan for plan in plans}
         self._backends: dict[str, Backend] = {}
         name = f"kernelgen_{digest}"
@@ -51,9 +57,9 @@ class Operators:
         return *gradients, channel_sums(gradient, weight.dtype) if needs[2] else None
 
     def _load(self, name: str) -> Backend:
-        module = importlib.import_module(f"{self._package}._{'triton' if name == 'auto' else name}")
-        if self._digest != module.DIGEST:
-            raise ImportError(f"{self._package} was rebuilt after its import. Restart Python.")
+        module = generated_kernels(
+            self._package, "triton" if name == "auto" else name, self._digest
+        )
         if name == "numba":
             from .cpu.launch import contract
 
@@ -83,7 +89,7 @@ class Operators:
     def _convolution(self, settings: Sequence[Any]) -> Convolution:
         layer, _, *sizes, channels_last = settings
         plan = self._plans[layer]
-        return Convolution(plan, Window(plan.stencil, *map(tuple, sizes)), channels_last)
+        return Convolution(plan, self._window(plan.stencil, *map(tuple, sizes)), channels_last)
 
     def _forward(self, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
         backend, conv = settings[1], self._convolution(settings)

@@ -84,6 +84,20 @@ class Feature:
         """The number of channels in one field."""
         return sum([summand.dimension for summand in self.summands])
 
+    def trivial(self) -> "Feature":
+        """Return the trivial feature of the same group."""
+        return Feature(
+            self.elements, (Summand("trivial", (((1,),),) * len(self.elements), ((1,),)),)
+        )
+
+    def matrices(self) -> NDArray[np.float64]:
+        """Return each element's matrix on a whole field."""
+        whole, start = np.zeros((len(self.elements), self.dimension, self.dimension)), 0
+        for summand in self.summands:
+            span = slice(start, start + summand.dimension)
+            whole[:, span, span], start = summand.matrices, span.stop
+        return whole
+
     def invariants(self) -> Sparse:
         """Return the matrix whose columns are the fields that no element moves."""
         entries = []
@@ -134,6 +148,7 @@ class Program:
     """A convolution in the irrep basis.
 
     `coefficients` maps a field pair's weights to the blocks' entries: block by block, row-major.
+    `turns` act on a source field whose frame is 0, 1, ... steps from the target's, if any may be.
     """
 
     name: str
@@ -144,6 +159,7 @@ class Program:
     blocks: tuple[Block, ...]
     target: tuple[Butterfly, ...]
     coefficients: Sparse
+    turns: tuple[Matrix, ...] = ()
 
     @property
     def products(self) -> int:

@@ -53,7 +53,7 @@ class Tile(NamedTuple):
 
 
 class Gather(NamedTuple):
-    """A `Neighbours` table, and rows for the taps that sum several reads."""
+    """A `Neighbours` table, and rows for the taps that sum several reads or need turning."""
 
     lines: int
     places: int
@@ -61,6 +61,7 @@ class Gather(NamedTuple):
     columns: int
     reads: int
     sums: int
+    turns: int
 
 
 class Terms(NamedTuple):

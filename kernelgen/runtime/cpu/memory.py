@@ -99,6 +99,7 @@ class Memory:
         tile_nodes = max(fitting, default=_TILE_NODES[0])
         coefficients = program.coefficients
         reached = [butterfly for butterfly in program.target if butterfly.slots]
+        spare_rows = program.taps + 1 if table.reads > 1 or program.turns else 0
         weight_pitch = round_up(target.fields, _LINE)
 
         self.setup = Setup(
@@ -110,7 +111,8 @@ class Memory:
                 line_length=len(table.places),
                 columns=program.taps * table.reads,
                 reads=table.reads,
-                sums=self._reserve(program.taps * source.pitch if table.reads > 1 else 0),
+                sums=self._reserve(spare_rows * source.pitch),
+                turns=self._keep(program.turns, f"f{dtype.itemsize}") if program.turns else 0,
             ),
             ring=self._ring(table, source),
             tile_nodes=tile_nodes,

@@ -2,33 +2,19 @@
 
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..windows import Route
-
-Terms = tuple[NDArray[np.int64], NDArray[np.int64]]
-"""A table as `lines[line] + places[place]`, so that it grows with the sides and not the area."""
-
-
-class Frame(NamedTuple):
-    """One sample's cells. A target reads the cells `origins[target] + taps`.
-
-    `sources` is the cell of each source node, and `cells` is negative where there is none.
-    """
-
-    sources: Terms
-    origins: Terms
-    cells: Terms
-    taps: NDArray[np.int64]
+from ..windows import Frame, Route, Terms, Window
 
 
 @lru_cache(maxsize=256)
 def frame(route: Route) -> Frame:
     """Frame the source with its padding. Backward, zeros also fill the gaps that a stride left."""
     window = route.window
+    if not isinstance(window, Window):
+        return window.frame(route)
     sources, origins, cells, taps = [], [], [], []
     for size, outputs, extent, stride, padding, dilation, _ in zip(
         route.size, window.output_size(route.size), *window, strict=True

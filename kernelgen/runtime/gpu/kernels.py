@@ -1,4 +1,4 @@
-"""The two kernels that serve every layer alike."""
+"""The kernels that serve every layer alike."""
 
 import triton
 import triton.language as tl
@@ -79,6 +79,36 @@ def stage(
         row += (chunk * DIMENSION + first + lane // NODES) * sample_cells
         out = rows + row.to(tl.int64) * 16 + tl.arange(0, 16)[None, :]
         tl.store(out, tl.reshape(values, out.shape), copied < nodes)
+
+
+@triton.jit
+def fill_seams(
+    rows: Tile,
+    seams: Tile,
+    turns: Tile,
+    count: Scalar,
+    sample_cells: Scalar,
+    DIMENSION: tl.constexpr,
+    CELLS: tl.constexpr,
+) -> None:
+    """Copy staged rows to where other charts read them. `seams` is `Seams`, a row for each."""
+    tiles = tl.cdiv(count, CELLS)
+    index = tl.program_id(0) % tiles * CELLS + tl.arange(0, CELLS)
+    exists = index < count
+    plane = (tl.program_id(0) // tiles).to(tl.int64)
+    first, component = plane // DIMENSION * DIMENSION, plane % DIMENSION
+    fields = rows + tl.arange(0, 16)[None, :]
+    source = tl.load(seams + count + index, exists, 0)
+    matrix = (
+        turns + (tl.load(seams + 2 * count + index, exists, 0) * DIMENSION + component) * DIMENSION
+    )
+    total = tl.zeros((CELLS, 16), tl.float32)
+    for column in range(DIMENSION):
+        factor = tl.load(matrix + column, exists, 0.0)[:, None]
+        at = fields + ((first + column) * sample_cells + source)[:, None] * 16
+        total += factor * tl.load(at, factor != 0, 0.0).to(tl.float32)
+    out = fields + (plane * sample_cells + tl.load(seams + index, exists, 0))[:, None] * 16
+    tl.store(out, total.to(rows.dtype.element_ty), exists[:, None])
 
 
 @triton.jit

@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..backends import Choice, by_name, check_backend, obstacle_to
-from ..modules import autocast_dtype, check_operand
-from ..sampling import whole_number
+from ..modules import autocast_dtype, check_operand, in_dtype, whole_number
 from .arrays import reserve
 from .backend import LayerForm, Y
 from .checkpoints import BasisMismatch, describe, new_places
@@ -150,7 +149,7 @@ class GraphConv(nn.Module):
         wide = torch.float64 if dtype == torch.float64 else torch.float32
         # The sum of a hub's rows would overflow float16.
         inner = wide if backend == "numba" or dtype == torch.float16 else dtype
-        weight = _cast(weight, wide)
+        weight = in_dtype(weight, wide)
         factor = None
         if edge_weight is not None or self.aggregation == "mean":
             factor = message_factors(graph, edge_weight, self.aggregation == "mean", weight)
@@ -159,7 +158,7 @@ class GraphConv(nn.Module):
         weights = [weight] if len(pairs) == 1 else weight.split(self._sizes)
         outputs: list[Tensor] = []
         for number, (pair, part) in enumerate(zip(pairs, weights, strict=True)):
-            rows = _cast(inputs[number % len(inputs)], inner)
+            rows = in_dtype(inputs[number % len(inputs)], inner)
             if len(rows):
                 tables = partial(self.package.backend, backend, graph, pair, rows.device)
                 y = derivative(LayerForm(tables, inner, wide), Y, (rows, part, None, factor))
@@ -168,8 +167,10 @@ class GraphConv(nn.Module):
             outputs.append(outputs.pop() + y if number % len(inputs) else y)
         if bias is not None:
             shifts = [bias] if len(outputs) == 1 else bias
-            outputs = [y + _cast(shift, y.dtype) for y, shift in zip(outputs, shifts, strict=True)]
-        return _unwrapped([_cast(y, dtype) for y in outputs])
+            outputs = [
+                y + in_dtype(shift, y.dtype) for y, shift in zip(outputs, shifts, strict=True)
+            ]
+        return _unwrapped([in_dtype(y, dtype) for y in outputs])
 
     def explain(self, x: Any, graph: Graph) -> str:
         """Say which back end runs for this input, and why."""
@@ -284,7 +285,3 @@ def _refusal(name: str, error: BasisMismatch) -> str:
 
 def _unwrapped(parts: list[Tensor]) -> Any:
     return parts[0] if len(parts) == 1 else tuple(parts)
-
-
-def _cast(x: Tensor, dtype: torch.dtype) -> Tensor:
-    return x if x.dtype == dtype else x.to(dtype)

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from ..modules import in_dtype
 from .forms import Operands
 
 X, WEIGHT, Y, FACTOR = range(4)
@@ -70,4 +71,4 @@ def _packed(x: Tensor | None, dtype: torch.dtype) -> Any:
         return None
     if x._is_zerotensor():
         return torch.zeros(x.shape, dtype=dtype, device=x.device)
-    return (x if x.dtype == dtype else x.to(dtype)).contiguous()
+    return in_dtype(x, dtype).contiguous()

@@ -1,8 +1,9 @@
 """Move nodes between tensors in the public order and rows in the cache."""
 
 from ..jit import inlined, subroutine
+from ..windows import TURN_BITS
 from .jobs import CHUNK, Image, Rows, Setup
-from .simd import Pointer, address_of, at, floats, integers, lanes, load, store
+from .simd import Pointer, address_of, at, floats, integers, lanes, load, splat, store, store_first
 from .transposes import transpose
 
 
@@ -66,11 +67,12 @@ def find_taps(
     addresses, owners, places = _ring_state(setup, scratch)
     lines = integers(gather.lines + 8 * line * gather.columns)
     shifts = integers(gather.places + 8 * place * gather.columns)
-    tap = 0
+    tap = seen = 0
     while tap < gather.columns:
         node = lines[tap] + shifts[tap]
         row = ring.zero_row
-        if node >= 0:
+        seen = max(seen, node)
+        if 0 <= node < 1 << TURN_BITS:
             chunk = node // CHUNK
             if places[chunk] == 0:
                 held = ring.place + slot * CHUNK * rows.pitch
@@ -88,7 +90,32 @@ def find_taps(
         tap += 1
     if gather.reads > 1:
         _sum_reads(setup, scratch, addresses)
+    if seen >> TURN_BITS:
+        for tap in range(gather.columns):
+            if shifts[tap] >> TURN_BITS > 0:
+                out = at(scratch, gather.sums + tap * rows.pitch)
+                spare = at(scratch, gather.sums + gather.columns * rows.pitch)
+                _fetch_turned(image, rows, sample, shifts[tap], gather.turns, spare, out)
+                addresses[tap] = address_of(out)
     return addresses, slot
+
+
+@subroutine
+def _fetch_turned(
+    image: Image, rows: Rows, sample: int, code: int, turns: int, spare: Pointer, out: Pointer
+) -> None:
+    """Load a node of another chart into this one's frame. It would only crowd the ring."""
+    turn, node = divmod(code, 1 << TURN_BITS)
+    move_rows(image, rows, sample * rows.nodes + node, 1, spare, True)
+    matrix = at(floats(turns, out), (turn - 1) * rows.dimension**2)
+    for row in range(rows.dimension):
+        for field in range(0, rows.width, lanes(out)):
+            total = splat(out, 0)
+            for column in range(rows.dimension):
+                factor = matrix[row * rows.dimension + column]
+                if factor:
+                    total = total + splat(out, factor) * load(spare, column * rows.width + field)
+            store_first(out, row * rows.width + field, total, rows.width - field)
 
 
 @inlined

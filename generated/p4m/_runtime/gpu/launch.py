@@ -13,7 +13,7 @@ from ..layouts import allocate, is_channels_last
 from . import tables
 from .calls import Call
 from .frames import frame
-from .kernels import combine, stage
+from .kernels import combine, fill_seams, stage
 from .tilings import Tile, Tiling, multiprocessors
 
 _CHUNK = 16
@@ -25,6 +25,7 @@ _ANALYSE_BYTES = 8192
 _UNALIGNED_VALUES = 2048
 _MOST_COPIED_NODES = 128
 _FRAME_TILE = 128
+_SEAM_TILE = 64
 _COMBINE_TILE = 32
 _MOST_ROWS = 2**31 - 2**16
 _MOST_SCHEDULES = 1024
@@ -163,6 +164,11 @@ class _Schedule:
             *(is_channels_last(source), setting.sources, dimension, nodes, components, _FRAME_TILE),
             num_warps=8,
         )
+        self._seams = None
+        if (seams := setting.layout.seams) is not None:
+            grid = (cdiv(seams.shape[1], _SEAM_TILE) * len(source) * setting.chunks * dimension,)
+            sizes = seams.shape[1], setting.cells, dimension, _SEAM_TILE
+            self._seams = Call(fill_seams, grid, seams, setting.constants.turns, *sizes)
         self._passes: list[_Correlation | _Convolution] = []
         # In this order, because the spectrum borrows the result's memory.
         if work.cotangent is not None:
@@ -176,6 +182,8 @@ class _Schedule:
         origins = source.new_empty(self._origins, dtype=torch.int32)
         sums = None if total is None else total.new_empty(self._sums)
         self._stage(rows, origins, source, sums)
+        if self._seams:
+            self._seams(rows)
         if sums is not None:
             torch.sum(sums, 0, out=total)
             del sums

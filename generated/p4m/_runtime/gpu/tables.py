@@ -33,6 +33,7 @@ class Layout(NamedTuple):
     origins: Table
     cells: Table
     offsets: Tensor
+    seams: Tensor | None
 
 
 class Constants(NamedTuple):
@@ -43,13 +44,14 @@ class Constants(NamedTuple):
     first_components: tuple[Tensor, ...]
     patch_shrink: float
     target_shrink: float
+    turns: Tensor
 
 
 # Never evicted: a captured CUDA graph keeps these addresses.
 @cache
 def layout(program: Program, route: Route, chunks: int, device: torch.device) -> Layout:
     """Tabulate where a sample is staged, and where its patches are."""
-    *tables, taps = frame(route)
+    *tables, taps, seams = frame(route)
     cells, dimension = prod(map(len, tables[-1])), program.source_dimension
     offsets = []
     for butterfly in program.patch:
@@ -61,7 +63,8 @@ def layout(program: Program, route: Route, chunks: int, device: torch.device) ->
         return torch.from_numpy(values.astype(np.int32)).to(device)
 
     sources, origins, filled = (Table(sent(a), sent(b), len(a), len(b)) for a, b in tables)
-    return Layout(sources, origins, filled, sent(np.concatenate(offsets)))
+    copies = sent(np.stack(seams)) if seams and len(seams.cells) else None
+    return Layout(sources, origins, filled, sent(np.concatenate(offsets)), copies)
 
 
 @cache
@@ -78,7 +81,9 @@ def constants(program: Program, device: torch.device) -> Constants:
         torch.tensor([use[0] for use in butterfly.uses], dtype=torch.int32, device=device)
         for butterfly in program.target
     )
-    return Constants(to_blocks, to_weights, firsts, _shrink(program.patch), _shrink(program.target))
+    shrinks = _shrink(program.patch), _shrink(program.target)
+    turns = torch.tensor(program.turns, dtype=torch.float32, device=device)
+    return Constants(to_blocks, to_weights, firsts, *shrinks, turns)
 
 
 def _shrink(butterflies: tuple[Butterfly, ...]) -> float:

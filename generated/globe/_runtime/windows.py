@@ -1,8 +1,9 @@
 """Where a stencil reads. Kernels see only tables of neighbours, never strides or padding."""
 
+from collections.abc import Hashable
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,9 @@ Sizes = tuple[int, ...]
 
 ABSENT = -(2**30)
 """Stands for a neighbour outside the image. A sum that includes it is negative, also in int32."""
+
+TURN_BITS = 40
+"""Above these bits, a neighbour in another chart has 1 + the steps by which it is turned."""
 
 
 class Window(NamedTuple):
@@ -33,7 +37,7 @@ class Window(NamedTuple):
 class Route(NamedTuple):
     """A window on inputs of one size, read forward or, by the adjoint, backward."""
 
-    window: Window
+    window: "Window | Atlas"
     size: Sizes
     adjoint: bool
 
@@ -59,10 +63,58 @@ class Neighbours(NamedTuple):
         return len(self.lines) * len(self.places)
 
 
+Terms = tuple[NDArray[np.int64], NDArray[np.int64]]
+"""A table as `lines[line] + places[place]`, so that it grows with the sides and not the area."""
+
+
+class Seams(NamedTuple):
+    """`cells` that show what the cells `sources` hold, in a frame that is `turns` steps on."""
+
+    cells: NDArray[np.int64]
+    sources: NDArray[np.int64]
+    turns: NDArray[np.int64]
+
+
+class Frame(NamedTuple):
+    """One sample's cells. A target reads the cells `origins[target] + taps`.
+
+    `sources` is the cell of each source node, and `cells` is negative where there is none.
+    """
+
+    sources: Terms
+    origins: Terms
+    cells: Terms
+    taps: NDArray[np.int64]
+    seams: Seams | None = None
+
+
+class Atlas(Hashable, Protocol):
+    """A window on a surface of several charts, which makes its own tables."""
+
+    @property
+    def stride(self) -> Sizes:
+        """The distance between samples."""
+
+    @property
+    def box(self) -> Sizes:
+        """As for a `Window`."""
+
+    def output_size(self, size: Sizes) -> Sizes:
+        """Return the spatial size of the output."""
+
+    def neighbours(self, route: Route) -> Neighbours:
+        """Tabulate the sources of every target."""
+
+    def frame(self, route: Route) -> Frame:
+        """Lay the source out among zeros."""
+
+
 @lru_cache(maxsize=256)
 def neighbours(route: Route) -> Neighbours:
     """Tabulate the sources of every target."""
     window = route.window
+    if not isinstance(window, Window):
+        return window.neighbours(route)
     targets, sources = window.output_size(route.size), route.size
     if route.adjoint:
         targets, sources = sources, targets

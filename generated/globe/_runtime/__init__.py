@@ -1,0 +1,1 @@
+"""The ordinary Python behind generated layers. Each package holds its own copy."""

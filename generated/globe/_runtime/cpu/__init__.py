@@ -1,0 +1,1 @@
+"""The numba back end: generated butterflies around a register-tiled matrix product."""

@@ -1,0 +1,1 @@
+"""The Triton back end: launches generated kernels, and the few that no layer specialises."""

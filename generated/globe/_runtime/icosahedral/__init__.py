@@ -1,0 +1,1 @@
+"""Gauge equivariant convolution on the icosahedral grid."""
