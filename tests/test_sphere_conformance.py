@@ -38,6 +38,7 @@ def test_dimensions_with_zeroed_corners(group, dimensions):
         ("C6", "solved", "Conv", (9, 5), 1, 1, True),
         ("C6", "solved", "Conv", (3, 1), 2, 2, True),
         ("C6", "solved", "Lift", (2, 3), 2, 2, True),
+        ("D6", "zero", "Lift", (1, 1), 1, 1, False),
         ("C6", "zero", "Head", (2, 3), 1, 1, True),
         ("C6", "solved", "Head", (2, 3), 0, 1, False),
         ("C6", "solved", "Head", (2, 1), 2, 2, False),

@@ -96,9 +96,11 @@ def test_the_globe_is_drawn_with_north_up_and_east_to_the_right(package):
     assert colours.shape == (8, 8, 4)
 
 
-@pytest.mark.parametrize(("backend", "fields"), [("torch", 1), ("torch", 3), ("numba", 1)])
-def test_layers_are_ordinary_modules(package, backend, fields):
-    layer = with_bias(package.Conv(fields, 2, backend=backend)).double()
+@pytest.mark.parametrize(
+    ("backend", "name"), [("torch", "Lift"), ("torch", "Conv"), ("numba", "Conv")]
+)
+def test_layers_are_ordinary_modules(package, backend, name):
+    layer = with_bias(getattr(package, name)(1, 2, backend=backend)).double()
     x = noise(layer, 2, 1).requires_grad_()
     y = layer(x)
     assert torch.equal(layer(x[0]), layer(x[:1])[0])

@@ -36,7 +36,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="fa1562ac0e4e007d",
+    digest="cbbc705b9812a9e6",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -7,7 +7,7 @@ each input, the place of each input in that tap's row, and the place of each out
 from ._runtime.cpu.memory import Mixes
 from ._runtime.cpu.simd import floats, load, records, splat, store
 
-DIGEST = "fa1562ac0e4e007d"
+DIGEST = "cbbc705b9812a9e6"
 
 
 def trivial_6_to_irreps(rows, table, length, out):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "fa1562ac0e4e007d"
+DIGEST = "cbbc705b9812a9e6"
 
 
 @triton.jit

@@ -12,7 +12,7 @@ from ..backends import Choice
 from ..cpu.costs import Profitable
 from ..cpu.machine import HAS_HALF_MATRIX_UNITS
 from ..expansion import Expansion, filter_expansion
-from ..layouts import is_channels_last
+from ..layouts import in_layout, is_channels_last
 from ..modules import in_dtype, whole_number
 from ..stencil_layers import Common, StencilLayer
 from .charts import ChartWindow
@@ -23,8 +23,9 @@ from .signals import added, padded_charts, patches, picked, signal, subsampled, 
 from .transport import Spokes, Transport, transport, turned
 
 _CORNERS = 12
-_CPU_LEAST_CHANNELS = 24
-_MOST_CHANNELS_IN_PATCHES = 16
+_CPU_LEAST_CHANNELS = {1: 128, 7: 36}
+"""By the number of taps."""
+
 _GPU_LEAST_FIELDS = 32
 _TRITON = Choice("triton", "the layer is wide enough for the irrep basis to pay")
 
@@ -126,7 +127,7 @@ class IcosahedralConv(StencilLayer[_Tables]):
         if taps == 1:
             rows = x if self.stride == 1 else subsampled(x, source.side)
             return _product(rows, dense, bias, channels_last), F.linear(corners, dense, bias)
-        if x.shape[1] <= _MOST_CHANNELS_IN_PATCHES:
+        if taps * x.shape[1] <= len(dense):  # copying the taps is then cheaper than the output
             rows = patches(padded_charts(x, source, False), target)
             rows, corners = picked(rows, target.corners)
             return _product(rows, dense, bias, channels_last), F.linear(corners, dense, bias)
@@ -164,7 +165,7 @@ class IcosahedralConv(StencilLayer[_Tables]):
     def _make_tables(self) -> _Tables:
         plan, weight = self.plan, self.weight
         channels = self.in_type.size, self.out_type.size
-        sizes = (0.0, inf) if min(channels) >= _CPU_LEAST_CHANNELS else (inf, 0.0)
+        sizes = (0.0, inf) if min(channels) >= _CPU_LEAST_CHANNELS[plan.taps] else (inf, 0.0)
         halves = (torch.bfloat16, torch.float16) * HAS_HALF_MATRIX_UNITS
         common = self._common([Profitable(sizes, dict.fromkeys(halves, (inf, 0.0)))] * 2)
         is_wide = min(self.in_fields, self.out_fields) >= _GPU_LEAST_FIELDS and self.stride == 1
@@ -178,11 +179,10 @@ class IcosahedralConv(StencilLayer[_Tables]):
 
 
 def _product(x: Tensor, matrix: Tensor, bias: Tensor | None, channels_last: bool) -> Tensor:
-    """Map each vertex alone."""
-    rows = x.squeeze(2)
+    """Map each vertex alone. Channels first, `conv2d` would reorder both sides."""
     if channels_last:
-        return F.linear(rows.mT, matrix, bias).mT[:, :, None]
-    matrices = matrix.expand(len(x), -1, -1)
+        return F.conv2d(in_layout(x, True), matrix[..., None, None], bias)
+    rows, matrices = x.squeeze(2), matrix.expand(len(x), -1, -1)
     y = matrices @ rows if bias is None else torch.baddbmm(bias[:, None], matrices, rows)
     return y[:, :, None]
 
