@@ -21,7 +21,7 @@ BATCH = 32
 def painted(images: Tensor, rotations: Tensor) -> Tensor:
     """Project each image stereographically onto the northern hemisphere, and rotate that."""
     points = vertices(LEVEL) @ rotations
-    plane = points[..., :2] / (1 + points[..., 2:]).clamp(min=0.1)
+    plane = points[..., [1, 0]] / (1 + points[..., 2:]).clamp(min=0.1)
     values = F.grid_sample(images.double(), plane[:, None], align_corners=False)[:, :, 0]
     return (values * (points[:, None, :, 2] > -0.5)).float()
 
