@@ -93,16 +93,21 @@ def _plan(
             "name": "forward",
             "receivers": "targets",
             "column": "SOURCES",
-            "classes": [(c, *c.ends, c.pairs) for c in classes],
+            "classes": [(c, *c.ends, _by_slot_read(c.pairs, 0)) for c in classes],
         },
         {
             "name": "adjoint",
             "receivers": "sources",
             "column": "TARGETS",
-            "classes": [(c, *c.ends[::-1], [pair[::-1] for pair in c.pairs]) for c in classes],
+            "classes": [(c, *c.ends[::-1], _by_slot_read(c.pairs, 1)) for c in classes],
         },
     ]
     return {"name": name, "classes": classes, "parts": parts, "directions": directions}
+
+
+def _by_slot_read(pairs: list[tuple[int, int]], side: int) -> list[tuple[int, int, int]]:
+    """List (slot read, slot written, matrix). Products into one slot would wait for each other."""
+    return sorted((pair[side], pair[1 - side], term) for term, pair in enumerate(pairs))
 
 
 def _part(whole: _Class, circuit: Circuit, terms: list[int]) -> dict[str, Any]:
