@@ -19,6 +19,8 @@ from torch.utils._pytree import tree_map_only
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 
+from generated import globe
+
 from .helpers import image, make_layer, runtime_of
 
 TARGETS = {  # with the shared memory that a block may use
@@ -95,11 +97,17 @@ def describe(source, metadata, binary):
 
 def compile_layer(recorder, kind, fields, dtype, channels_last):
     torch.backends.cudnn.conv.fp32_precision = "tf32" if dtype == "tf32" else "ieee"
-    layer = make_layer((*kind[:3], tuple(kind[3])), *fields)
     dtype = getattr(torch, dtype.replace("tf32", "float32"))
-    x = image(layer, 2, (15, 13) if fields[0] % 16 else (16, 16), channels_last).to(dtype)
+    if kind[0] == "C6":
+        layer = globe.Conv(*fields)
+        window = runtime_of(layer)("icosahedral.charts").ChartWindow((7,), (1,))
+        x = image(layer, 2, (1, 162), channels_last).to(dtype)
+    else:
+        layer = make_layer((*kind[:3], tuple(kind[3])), *fields)
+        window, size = layer._window, (15, 13) if fields[0] % 16 else (16, 16)
+        x = image(layer, 2, size, channels_last).to(dtype)
     weight, runtime = layer.weight.detach(), runtime_of(layer)
-    conv = runtime("contraction").Convolution(layer.plan, layer._window, channels_last)
+    conv = runtime("contraction").Convolution(layer.plan, window, channels_last)
     # Between equal features, the forward program's gradient repeats the adjoint's code.
     all_needs = [(True, True, True)] + [(False, True, False)] * (kind[1] != kind[2])
     for number, backend in enumerate(layer.operators.backend("triton").candidates(x)):

@@ -120,7 +120,11 @@ def test_layers_are_ordinary_modules(package, backend, name):
     assert (
         max(error(compiled, y), error(torch.autograd.grad(compiled, x, gradient)[0], slope)) < 1e-12
     )
-    assert error(torch.export.export(layer, (x.detach(),)).module()(x), y) < 1e-12
+    exported = torch.export.export(
+        layer, (x.detach(),), dynamic_shapes=({0: torch.export.Dim("b")},)
+    )
+    assert error(exported.module()(x.repeat(3, 1, 1))[4:], y) < 1e-12
+    assert error(torch.jit.trace(layer, x + 1, check_trace=False)(x), y) < 1e-12
     with torch.autocast("cpu", torch.bfloat16):
         half = layer.float()(x.float())
     half.sum().backward()
@@ -128,6 +132,21 @@ def test_layers_are_ordinary_modules(package, backend, name):
     assert error(half, y) < 2e-2
     layer.double().backend = "auto"
     assert error(torch.func.vjp(layer, x)[1](gradient)[0], slope) < 1e-6
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_network_under_vmap_dynamic_shapes_and_on_the_meta_device(package, channels_last):
+    lift = package.Lift(2, 3)
+    kind = lift.out_type
+    resampling = package.MaxPool(kind), package.Upsample(kind), package.AvgPool(kind)
+    net = torch.nn.Sequential(lift, package.Conv(3, 3), *resampling, package.Head(3, 2)).double()
+    x = noise(lift, 4, 2, channels_last)
+    assert error(torch.vmap(net)(x), net(x)) < 1e-12
+    assert (
+        error(torch.compile(lift, fullgraph=True, dynamic=True, backend="eager")(x), lift(x))
+        < 1e-12
+    )
+    assert net.to("meta")(x.to("meta")).shape == (4, 2, 42)
 
 
 def test_initial_weights_keep_the_variance_at_corners_too(package):
@@ -163,6 +182,9 @@ def test_bad_input_names_what_would_do(package):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+    for call in (package.Upsample(kind), lambda x: package.to_image(x, 4)):
+        with pytest.raises(TypeError, match="floats"):
+            call(torch.ones(6, 42, dtype=torch.uint8))
     with pytest.raises(kernelgen.SpecError, match=r"unknown feature 'quotient\(D1\)'"):
         kernelgen.inspect(sphere_spec(L=("quotient(D1)", "regular")))
 

@@ -15,7 +15,7 @@ CASES = {  # kind, fields, dtype, channels_last
     "other_layers": [
         (LIFT, (3, 20), "tf32", False),
         (HEAD, (20, 10), "tf32", True),
-        (kinds("C4")[0], (32, 32), "float32", True),
+        (("C6", "regular", "regular"), (32, 32), "bfloat16", False),
         (kinds("D4")[4], (9, 9), "float32", True),
     ],
 }

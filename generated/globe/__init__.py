@@ -36,7 +36,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="cbbc705b9812a9e6",
+    digest="8e56684438c2d453",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "cbbc705b9812a9e6"
+DIGEST = "8e56684438c2d453"
 
 
 @triton.jit

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..backends import Choice
+from ..backends import Choice, is_transformed
 from ..cpu.costs import Profitable
 from ..cpu.machine import HAS_HALF_MATRIX_UNITS
 from ..expansion import Expansion, filter_expansion
@@ -180,9 +180,9 @@ class IcosahedralConv(StencilLayer[_Tables]):
 
 def _product(x: Tensor, matrix: Tensor, bias: Tensor | None, channels_last: bool) -> Tensor:
     """Map each vertex alone. Channels first, `conv2d` would reorder both sides."""
-    if channels_last:
+    if channels_last and not is_transformed():
         return F.conv2d(in_layout(x, True), matrix[..., None, None], bias)
-    rows, matrices = x.squeeze(2), matrix.expand(len(x), -1, -1)
+    rows, matrices = x.squeeze(2), matrix.expand(x.shape[0], -1, -1)
     y = matrices @ rows if bias is None else torch.baddbmm(bias[:, None], matrices, rows)
     return y[:, :, None]
 

@@ -1,6 +1,7 @@
 """Field types on the icosahedral grid, and how the solid's symmetries move them."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,13 +27,21 @@ class FieldType(fields.FieldType):
         return torch.tensor(symmetries(len(self.feature.elements) > 6), device="cpu").unbind()
 
     def representation(self, element: Any) -> Tensor:
-        """Return the float64 matrix on a flat vertex's field of r^k m^b, given as k + 6 b."""
-        return torch.from_numpy(self.feature.matrices()[element])
+        """Return the float64 matrix on a flat vertex's field of r^k m^b, given as k + 6 b.
+
+        A symmetry of the solid has no one matrix, since it turns each vertex's frame differently.
+        """
+        count = len(self.feature.elements)
+        if not (isinstance(element, Integral) and 0 <= int(element) < count):
+            raise ValueError(f"expected r^k m^b as k + 6 b, below {count}, got {element!r}")
+        return torch.from_numpy(self.feature.matrices()[int(element)])
 
     def check(self, x: Tensor, user: str, batched: bool = True) -> None:
         """Refuse a tensor that is not of this type, or whose vertices are no level's."""
         super().check(x, user, batched)
         level_of(x.shape[-1], user)
+        if not x.is_floating_point():
+            raise TypeError(f"{user} expects floats, got {x.dtype}. Convert them with .float().")
 
     def transform(self, x: Tensor, element: Any) -> Tensor:
         """Move the vertices of `x` and mix its channels. `element` is a matrix or its index."""

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..backends import is_transformed
-from ..layouts import allocate, is_channels_last
+from ..layouts import is_channels_last
 from .geometry import CHARTS
 from .lattice import DIRECTIONS, TAPS
 from .transport import Transport, turned
@@ -20,9 +20,18 @@ from .transport import Transport, turned
 Map = Callable[[Tensor], Tensor]
 
 
+def _is_watched() -> bool:
+    """Tell whether a tracer, a transform or a dispatch mode needs to see plain operations."""
+    return (
+        torch.compiler.is_compiling()
+        or is_transformed()
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack() > 0
+    )
+
+
 def _with_own_gradient(function: Any, plain: Callable[..., Any], *arguments: Any) -> Any:
-    """Tracers and transforms see through the plain function instead."""
-    if torch.compiler.is_compiling() or is_transformed() or not torch.is_grad_enabled():
+    if _is_watched() or not torch.is_grad_enabled():
         return plain(*arguments)
     return function.apply(*arguments)
 
@@ -49,7 +58,8 @@ def values_at(x: Tensor, vertices: Tensor) -> Tensor:
 
 def _add(x: Tensor, vertices: Tensor, values: Tensor) -> Tensor:
     places = vertices.expand(*x.shape[:3], -1)
-    return x.scatter_add_(3, places, values.permute(1, 2, 0)[:, :, None].to(x.dtype))
+    add = x.scatter_add if _is_watched() else x.scatter_add_
+    return add(3, places, values.permute(1, 2, 0)[:, :, None].to(x.dtype))
 
 
 class _Add(torch.autograd.Function):
@@ -91,7 +101,7 @@ def picked(x: Tensor, vertices: Tensor) -> tuple[Tensor, Tensor]:
 
 def _by_chart(charts: Tensor) -> Tensor:
     """View charts as [chart, row, column, batch, channels]."""
-    return torch.unflatten(charts, 0, (len(charts) // CHARTS, CHARTS)).permute(1, 3, 4, 0, 2)
+    return torch.unflatten(charts, 0, (charts.shape[0] // CHARTS, CHARTS)).permute(1, 3, 4, 0, 2)
 
 
 def _in_charts(x: Tensor, side: int) -> Tensor:
@@ -99,14 +109,22 @@ def _in_charts(x: Tensor, side: int) -> Tensor:
     return torch.unflatten(x[:, :, 0, :-2].permute(2, 0, 1), 0, (CHARTS, side, 2 * side))
 
 
+def _empty(like: Tensor, batch: int, size: tuple[int, int], channels_last: bool) -> Tensor:
+    """Allocate through `like`, so that `vmap` adds its axis."""
+    if channels_last:
+        return like.new_empty(batch, *size, like.shape[1]).movedim(3, 1)
+    return like.new_empty(batch, like.shape[1], *size)
+
+
 def _new_charts(x: Tensor, size: tuple[int, int], channels_last: bool) -> Tensor:
-    return allocate(x.new_empty(len(x) * CHARTS, 0, 0, 0), x.shape[1], size, channels_last)
+    return _empty(x, x.shape[0] * CHARTS, size, channels_last)
 
 
 def _to_signal(charts: Tensor, tables: Transport, channels_last: bool) -> Tensor:
-    x = allocate(charts[::CHARTS], charts.shape[1], (1, 10 * tables.side**2 + 2), channels_last)
+    x = _empty(charts, charts.shape[0] // CHARTS, (1, 10 * tables.side**2 + 2), channels_last)
     _in_charts(x, tables.side).copy_(_by_chart(charts))
-    return x.index_fill_(3, tables.corners, 0)
+    x[..., tables.corners] = 0
+    return x
 
 
 def _fill(charts: Tensor, x: Tensor, tables: Transport) -> Tensor:
@@ -162,7 +180,7 @@ def patches(padded: Tensor, target: Transport) -> Tensor:
         ]
 
     def gather(charts: Tensor) -> Tensor:
-        x = charts.new_empty(len(charts) // CHARTS, len(TAPS) * shape[1], 1, 10 * side**2 + 2)
+        x = charts.new_empty(charts.shape[0] // CHARTS, len(TAPS) * shape[1], 1, 10 * side**2 + 2)
         for tap, shifted in enumerate(taps(charts)):
             _in_charts(x.narrow(1, tap * shape[1], shape[1]), side).copy_(shifted)
         x[..., -2:] = 0

@@ -72,10 +72,13 @@ def _tables(
     feature: CorneredFeature, level: int, dtype: torch.dtype, device: torch.device
 ) -> Transport:
     def sent(*arrays: Array) -> list[Tensor]:
-        return [
+        tensors = [
             torch.tensor(a, dtype=dtype if a.dtype.kind == "f" else torch.long, device=device)
             for a in arrays
         ]
+        for tensor in tensors:  # as `torch._dynamo.mark_static`
+            tensor._dynamo_static_indices = set(range(tensor.dim()))  # type: ignore[attr-defined]
+        return tensors
 
     whole, rim = grid(level), border(level)
     flat, corner = np.array(feature.matrices(), float), np.array(feature.corner, float)
@@ -102,6 +105,5 @@ def _tables(
 
 def turned(matrices: Tensor, values: Tensor) -> Tensor:
     """Apply a matrix [n, d, d] to each field of each row of [n, batch, fields * d]."""
-    size = matrices.shape[1]
-    fields = values.reshape(len(values), values.shape[1] * values.shape[2] // size, size)
+    fields = torch.unflatten(values, 2, (-1, matrices.size(1))).flatten(1, 2)
     return (fields @ matrices.mT).view(values.shape)

@@ -1,14 +1,16 @@
 """Pooling to the level below, and upsampling to the one above. Neither has weights."""
 
+from math import prod
+
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..backends import is_transformed
 from ..fields import require_field_type
-from ..layouts import is_channels_last
+from ..layouts import in_layout, is_channels_last
 from .fields import FieldType
 from .geometry import MAX_LEVEL, level_of
-from .signals import added, padded_charts, picked, signal
+from .signals import added, padded_charts, patches, picked, signal
 from .transport import Transport, transport, turned
 
 
@@ -23,7 +25,7 @@ class _Resampling(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Map [..., channels, vertices] to the next level."""
         self.in_type.check(x, type(self).__name__, batched=False)
-        y = self._resample(x.reshape(x.shape[:-2].numel(), *x.shape[-2:])[:, :, None])
+        y = self._resample(x.reshape(prod(x.shape[:-2]), *x.shape[-2:])[:, :, None])
         return y.view(*x.shape[:-1], y.shape[-1])
 
     def _resample(self, x: Tensor) -> Tensor:
@@ -42,29 +44,21 @@ class _Pool(_Resampling):
         level = level_of(x.shape[3], type(self).__name__, 1, ", to have one below it")
         fine, coarse = self._tables(x, level), self._tables(x, level - 1)
         x, values = picked(x, fine.spokes.vertices)
-        y = signal(self._flat(padded_charts(x, fine, True)), coarse, is_channels_last(x))
+        taps = patches(padded_charts(x, fine, False), coarse)
         ring = turned(fine.spokes.to_corner, values[12:][fine.spokes.ends]).unflatten(0, (12, 5))
-        members = torch.cat([turned(fine.live, values[:12])[:, None], ring], 1)
-        return added(y, coarse.corners, self._corner(members))
+        corners = self._reduce(torch.cat([turned(fine.live, values[:12])[:, None], ring], 1))
+        y = self._reduce(torch.unflatten(taps, 1, (-1, x.shape[1])))
+        y = y.index_copy(3, coarse.corners, corners.permute(1, 2, 0)[:, :, None].to(y.dtype))
+        return y if is_transformed() else in_layout(y, is_channels_last(x))
 
-    def _flat(self, charts: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def _corner(self, members: Tensor) -> Tensor:
+    def _reduce(self, members: Tensor) -> Tensor:
         raise NotImplementedError
 
 
 class AvgPool(_Pool):
     """Average each vertex of the level below with its ring, in its own frame."""
 
-    def _flat(self, charts: Tensor) -> Tensor:
-        hexagon = F.pad(charts.new_full((charts.shape[1], 1, 7), 1 / 7), (1, 1)).unflatten(
-            2, (3, 3)
-        )
-        with torch.autocast(charts.device.type, enabled=False):
-            return F.conv2d(charts[:, :, 1:], hexagon, stride=2, groups=len(hexagon))
-
-    def _corner(self, members: Tensor) -> Tensor:
+    def _reduce(self, members: Tensor) -> Tensor:
         return members.mean(1)
 
 
@@ -80,13 +74,8 @@ class MaxPool(_Pool):
                     "changes their signs. Use AvgPool."
                 )
 
-    def _flat(self, charts: Tensor) -> Tensor:
-        # A hexagon is two squares that share its centre.
-        squares = charts[:, :, 1:, 1:], charts[:, :, 2:, :-2]
-        return torch.maximum(*(F.max_pool2d(square, 2) for square in squares))
-
-    def _corner(self, members: Tensor) -> Tensor:
-        return members.amax(1)
+    def _reduce(self, members: Tensor) -> Tensor:
+        return members.amax(1)  # which shares the gradient among ties, so that it is equivariant
 
 
 class Upsample(_Resampling):

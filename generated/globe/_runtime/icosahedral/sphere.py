@@ -61,6 +61,8 @@ def from_image(image: Tensor, level: int) -> Tensor:
 
 def to_image(x: Tensor, height: int, width: int | None = None) -> Tensor:
     """Interpolate scalars [..., vertices] within their triangles, to an image as `from_image`'s."""
+    if not (isinstance(x, Tensor) and x.is_floating_point() and x.dim()):
+        raise TypeError("to_image expects a tensor of floats [..., vertices]")
     height = whole_number("height", height, 1)
     width = 2 * height if width is None else whole_number("width", width, 1)
     places = _pixels(level_of(x.shape[-1], "to_image"), height, width)
