@@ -75,7 +75,8 @@ def jobs(options: argparse.Namespace) -> dict[str, list[Job]]:
             for cases in [[("Conv", f, f, max(options.batch >> 2 * n - 7, 1), n) for n in (4, 6)]]
         ]
     tables["bfloat16 against expanding the filter"] = [
-        partial(against_expansion, _RANDOM_CASES // 4, seed, half) for seed in range(4)
+        partial(against_expansion, first + 3, 0, half, first)
+        for first in range(0, _RANDOM_CASES, 3)
     ]
     return tables
 

@@ -4,7 +4,7 @@ import json
 import os
 import random
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -112,9 +112,9 @@ def random_cases(count: int, seed: int, like: torch.Tensor) -> Iterator[Case]:
         yield Case(name, layer, (batch, layer.in_type.size, size, size), channels_last)
 
 
-def against_expansion(count: int, seed: int, like: torch.Tensor) -> Iterator[Row]:
+def against_expansion(count: int, seed: int, like: torch.Tensor, first: int = 0) -> Iterator[Row]:
     """Compare random layers and shapes with expanding the filter, in the same layout."""
-    for case in random_cases(count, seed, like):
+    for case in islice(random_cases(count, seed, like), first, None):
         layer, x = case.operands(like)
         ratios = []
         for make in (training_step, inference_step):

@@ -176,7 +176,7 @@ def test_compile_without_graph_breaks(backend, channels_last):
     assert error(outputs_and_gradients(compiled, x), outputs_and_gradients(model, x)) < 1e-5
 
 
-@backends
+@pytest.mark.parametrize("backend", ["auto", "numba"])  # "auto" takes the dense path at this width
 def test_compile_with_dynamic_shapes(backend):
     torch.compiler.reset()
     model = network(backend)

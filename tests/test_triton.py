@@ -180,7 +180,7 @@ def test_the_dense_candidate_matches_the_oracle(kind, channels_last, monkeypatch
     x = image(layer, 2, (7, 6), channels_last)
     assert layer.explain(x).startswith("torch: a fixed rule")
     assert oracle_errors(kind, layer, x).max() < FLOAT32
-    monkeypatch.setattr(runtime_of(layer)("convolution"), "is_eager", lambda *_: False)
+    monkeypatch.setattr(runtime_of(layer)("stencil_layers"), "is_eager", lambda *_: False)
     assert oracle_errors(kind, layer, x).max() < FLOAT32
     assert oracle_errors(kind, layer, x, x_needs_gradient=False).max() < FLOAT32
 

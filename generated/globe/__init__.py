@@ -36,7 +36,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="8e56684438c2d453",
+    digest="a741e93d075ce722",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

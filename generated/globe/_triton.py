@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "8e56684438c2d453"
+DIGEST = "a741e93d075ce722"
 
 
 @triton.jit

@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "1515fa8469d8b745"
+DIGEST = "41ceeb4cd1912b32"
 
 
 @triton.jit

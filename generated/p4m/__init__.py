@@ -25,7 +25,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="27801268d16791e4",
+    digest="519b435fa7d97609",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -7,7 +7,7 @@ each input, the place of each input in that tap's row, and the place of each out
 from ._runtime.cpu.memory import Mixes
 from ._runtime.cpu.simd import floats, load, records, splat, store
 
-DIGEST = "27801268d16791e4"
+DIGEST = "519b435fa7d97609"
 
 
 def trivial_4_to_irreps(rows, table, length, out):

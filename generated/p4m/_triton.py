@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "27801268d16791e4"
+DIGEST = "519b435fa7d97609"
 
 
 @triton.jit

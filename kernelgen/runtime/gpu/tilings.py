@@ -47,9 +47,9 @@ _PORTABLE_HALF = (Tiling(_PLAIN, _PLAIN),)
 _PORTABLE_TF32 = (Tiling(_NARROW, _NARROW),)
 _FLOAT32 = (Tiling(_NARROW, _NARROW._replace(height=32, warps=2)),)
 
-# Hopper multiplies straight from shared memory, which leaves registers for larger tiles.
 _HOPPER_HALF = Tiling(_WIDE, _WIDE), Tiling(_TALL, _TALL)
-_HOPPER_TF32 = Tiling(_PLAIN, _WIDE), Tiling(_TALL._replace(targets=16), _TALL)
+# This spills a few registers. On an H100, the best tile that does not took half as long again.
+_HOPPER_TF32 = (Tiling(_WIDE, _WIDE),)
 _HOPPER = 90
 _H100_MULTIPROCESSORS = 132
 
@@ -62,6 +62,11 @@ def _architecture(device: torch.device) -> int | str:
     with torch.cuda.device(device if device.type == "cuda" else -1):
         architecture: int | str = triton.runtime.driver.active.get_current_target().arch
     return architecture
+
+
+def is_hopper(device: torch.device) -> bool:
+    """Tell whether products read shared memory directly, which leaves room for larger tiles."""
+    return _architecture(device) == _HOPPER
 
 
 def multiprocessors(device: torch.device) -> int:
@@ -89,9 +94,8 @@ def float32_precision(allows_tf32: bool, device: torch.device) -> str:
 
 def tilings(dtype: torch.dtype, device: torch.device) -> tuple[Tiling, ...]:
     """Return the candidates for a device. The first is used when they may not be timed."""
-    is_hopper = _architecture(device) == _HOPPER
     if dtype != torch.float32:
-        return _HOPPER_HALF if is_hopper else _PORTABLE_HALF
+        return _HOPPER_HALF if is_hopper(device) else _PORTABLE_HALF
     if precision(dtype, device) != "tf32":
         return _FLOAT32
-    return _HOPPER_TF32 if is_hopper else _PORTABLE_TF32
+    return _HOPPER_TF32 if is_hopper(device) else _PORTABLE_TF32

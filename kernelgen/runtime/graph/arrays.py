@@ -21,9 +21,9 @@ def available_bytes() -> int:
     return int(psutil.virtual_memory().available)
 
 
-def reserve(size: float, what: str, cure: str, available: int | None = None) -> None:
+def reserve(size: float, what: str, cure: str) -> None:
     """Raise `MemoryError` if `size` bytes do not fit. The system would kill the process instead."""
-    if size > _ALWAYS_FITS and size > (free := available or available_bytes()):
+    if size > _ALWAYS_FITS and size > (free := available_bytes()):
         raise MemoryError(
             f"{what} would take {size / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB are "
             f"available. {cure}"

@@ -162,7 +162,7 @@ class GpuBackend:
 
         def calls() -> Iterator[Call]:
             for is_unrolled, spans in tables:
-                launch = gradient_tiles(widths, x.itemsize, products, is_unrolled)
+                launch = gradient_tiles(widths, x, products, is_unrolled)
                 tiles = cdiv(widths[0], launch["INPUTS"]) * cdiv(widths[1], launch["OUTPUTS"])
                 kernel = self._kernels.gradient if is_unrolled else tail_gradient
                 yield Call(kernel, (len(spans) * tiles,), spans, *self._tables, **launch)
@@ -189,7 +189,7 @@ class GpuBackend:
         def calls() -> Iterator[Call]:
             for is_unrolled, spans in tables:
                 slots = self._slots if is_unrolled else 1
-                launch = message_tiles(widths, rows.itemsize, products, slots)
+                launch = message_tiles(widths, rows, products, slots)
                 grid = (len(spans) * cdiv(widths[1], launch["OUTPUTS"]),)
                 kernel = self._kernels[adjoint] if is_unrolled else tail_messages
                 yield Call(kernel, grid, spans, *self._tables, adjoint, **launch)
