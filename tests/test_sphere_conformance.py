@@ -1,11 +1,14 @@
 """Icosahedral layers compute their definition, and whole networks keep the solid's symmetry."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import kernelgen
+from kernelgen.runtime.cpu import launch
 
 from . import sphere_oracle
 from .graph_helpers import load_graphs, load_sharing_runtime
@@ -51,12 +54,15 @@ def test_dimensions_with_zeroed_corners(group, dimensions):
     ids=str,
 )
 def test_layers_match_the_definition(
-    backend, group, corners, name, fields, level, stride, channels_last
+    monkeypatch, backend, group, corners, name, fields, level, stride, channels_last
 ):
+    workers = Mock(wraps=launch.run_workers)
+    monkeypatch.setattr(launch, "run_workers", workers)
     package = sphere(group, corners)
     layer = with_bias(getattr(package, name)(*fields, stride=stride, backend=backend).double())
     x = noise(layer, 2, level, channels_last)
     assert oracle_errors(package, layer, x, corners).max() < 1e-12
+    assert workers.called == (backend == "numba")
     assert (layer(x).stride(1) == 1) == channels_last or layer.out_type.size == 1
 
 

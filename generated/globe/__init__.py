@@ -36,7 +36,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="a741e93d075ce722",
+    digest="df97dc6839e9c324",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

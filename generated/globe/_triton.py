@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "a741e93d075ce722"
+DIGEST = "df97dc6839e9c324"
 
 
 @triton.jit

@@ -29,7 +29,7 @@ __all__ = [
     "prepare",
 ]
 
-_PACKAGE = _Package(__name__, __file__, digest="41ceeb4cd1912b32")
+_PACKAGE = _Package(__name__, __file__, digest="da7bc7cec4ebc4fa")
 
 
 def prepare(edge_index, num_nodes=None, *, node_labels=None, edge_labels=None, batch=None):

@@ -8,7 +8,7 @@ edges. `lists` points at the rows of each edge's members, in the representative'
 from ._runtime.cpu.simd import at, indices, lanes, load, records, store
 from ._runtime.graph.cpu_backend import Mix
 
-DIGEST = "41ceeb4cd1912b32"
+DIGEST = "da7bc7cec4ebc4fa"
 
 
 def gather_0_1_2(data, slots, width, count, lists):

@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "41ceeb4cd1912b32"
+DIGEST = "da7bc7cec4ebc4fa"
 
 
 @triton.jit

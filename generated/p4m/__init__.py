@@ -25,7 +25,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="519b435fa7d97609",
+    digest="652a3c769e2237b6",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "519b435fa7d97609"
+DIGEST = "652a3c769e2237b6"
 
 
 @triton.jit

@@ -59,6 +59,15 @@ def is_transformed() -> bool:
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def is_recorded() -> bool:
+    """Tell whether the compiler, the tracer or a dispatch mode is watching the operators."""
+    return (
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack() > 0
+    )
+
+
 def obstacle_to(backend: str, x: Tensor) -> str | None:
     """Say why a back end cannot take a tensor, if it cannot."""
     dtype = x.dtype  # autocast only moves among Triton's dtypes

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from .backends import is_recorded
 from .contraction import Convolution, Needs
 
 if TYPE_CHECKING:
@@ -15,12 +16,10 @@ if TYPE_CHECKING:
 def is_eager(x: Tensor, weight: Tensor) -> bool:
     """Tell whether these are ordinary tensors, and nothing is recording the operators."""
     return (
-        not torch.compiler.is_compiling()
+        not is_recorded()
         and type(x) is Tensor
         and type(weight) in (Tensor, torch.nn.Parameter)
         and torch._C._has_storage(x)
-        and not torch._C._len_torch_dispatch_stack()
-        and not torch._C._is_tracing()
     )
 
 

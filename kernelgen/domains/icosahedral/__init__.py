@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...spec import Spec
-from ..features import summand_names
+from ..features import bounded_sum
 from ..model import Layer, Model
 from .features import CorneredFeature, Features
 from .groupoid import Nodes, groupoid
@@ -35,21 +35,14 @@ def describe(spec: Spec) -> Model:
     layers = []
     for layer in spec.layers:
         settings = layer.settings.keys({"in": "regular", "out": "regular"}, ["size"])
-        ends = []
-        for value in (settings["in"], settings["out"]):
-            names = []
-            for name in summand_names(value, features.names):
-                names.append(name)
-                if sum(map(features.dimension, names)) > MAX_COMPONENTS:
-                    value.fail(
-                        f"the feature has over {MAX_COMPONENTS} components, which is the limit. "
-                        "Give the number of copies in Python instead: Layer(in_fields, out_fields)."
-                    )
-            ends.append(features.sum(names))
+        source, target = (
+            features.sum(bounded_sum(value, features.names, features.dimension, MAX_COMPONENTS))
+            for value in (settings["in"], settings["out"])
+        )
         has_ring = "size" not in settings or settings["size"].choice("size", ["3", "1"]) == "3"
         structure = groupoid(nodes, has_ring, corners == "solved")
         stencil = (len(structure.star.edges),)
         layers.append(
-            IcosahedralLayer(layer.name, layer.key, structure, ends[0], ends[1], stencil, nodes)
+            IcosahedralLayer(layer.name, layer.key, structure, source, target, stencil, nodes)
         )
     return Model(spec.name, "icosahedral", group, tuple(layers))

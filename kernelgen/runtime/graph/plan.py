@@ -86,7 +86,7 @@ class Plan:
         self.dimension = self._first_shared + shared.dimension
         unrolled = unrolled_circuits(catalogue, features) if unroll else {}
         recipes = [
-            self._add_class(number, kernel, firsts[number], number in unrolled)
+            self._add_class(number, kernel, firsts[number], unrolled.get(number))
             for number, kernel in enumerate(kernels)
         ]
         first_matrices, variant_step = self._add_shared()
@@ -107,18 +107,19 @@ class Plan:
             self.group_sizes[group], self.kinds[group] = len(circuit.pairs), kind
 
     def _add_class(
-        self, number: int, kernel: Kernel, first_weight: int, unroll: bool
+        self, number: int, kernel: Kernel, first_weight: int, unrolled: Circuit | None
     ) -> tuple[Array, Array]:
         """Define a class's matrices, and return its picks and its products."""
-        kept, circuit = self.catalogue.classes[number], Circuit.of(kernel.pattern, signed=unroll)
+        kept = self.catalogue.classes[number]
+        circuit = unrolled or Circuit.of(kernel.pattern, signed=False)
         keys = [term[:2] for term in circuit.terms]
-        distinct = keys if unroll else list(dict.fromkeys(keys))
+        distinct = keys if unrolled else list(dict.fromkeys(keys))
         rows, columns = np.divmod(pivots(kernel.pattern), kernel.pattern.shape[1])
         under = self._shared.at(kept.shape, kernel.targets[rows], kernel.sources[columns])
         sums = np.c_[np.arange(len(rows)) + first_weight, self._placed(under)]
         weights, factors = map(np.array, zip(*distinct, strict=True))
         first = self._define(sums[weights], factors[..., None])
-        if unroll:
+        if unrolled:
             self.circuits[first] = circuit
             height, width = kernel.pattern.shape
             return np.r_[:width, ~np.arange(height)], np.array([[first, 0, width, width, height]])

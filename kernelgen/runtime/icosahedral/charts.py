@@ -10,7 +10,7 @@ import numpy as np
 
 from ..windows import ABSENT, TURN_BITS, Frame, Neighbours, Route, Seams, Sizes
 from .geometry import CHARTS, COUNTS, Array, grid
-from .lattice import DIRECTIONS, TAPS
+from .lattice import DIRECTIONS, OFFSETS
 
 
 class Border(NamedTuple):
@@ -101,7 +101,7 @@ class ChartWindow(NamedTuple):
         reads[whole.corners], holds[whole.corners] = end - 2 * pitch + 1, end + np.arange(12)
         sampled = whole.coarse if self.stride[0] > 1 else np.arange(whole.count)
         sources, targets = (sampled, slice(None)) if route.adjoint else (slice(None), sampled)
-        taps = np.array([DIRECTIONS[k] if k is not None else (0, 0) for k in TAPS]) @ [pitch, 1]
+        taps = np.array(OFFSETS) @ [pitch, 1]
         taps = taps if self.stencil[0] > 1 else taps[3:4]
         shown = np.isin(rim.vertices, np.arange(whole.count)[sources]) & (len(taps) > 1)
         seams = Seams(rim.cells[shown], holds[rim.vertices[shown]], rim.turns[shown])

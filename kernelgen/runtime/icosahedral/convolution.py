@@ -27,7 +27,7 @@ _CPU_LEAST_CHANNELS = {1: 128, 7: 36}
 """By the number of taps."""
 
 _GPU_LEAST_FIELDS = 32
-_TRITON = Choice("triton", "the layer is wide enough for the irrep basis to pay")
+_TRITON = Choice("triton", "a fixed rule takes it for wide layers, without timing")
 
 
 class _Tables(NamedTuple):

@@ -11,10 +11,10 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from ..backends import is_transformed
+from ..backends import is_recorded, is_transformed
 from ..layouts import is_channels_last
 from .geometry import CHARTS
-from .lattice import DIRECTIONS, TAPS
+from .lattice import OFFSETS
 from .transport import Transport, turned
 
 Map = Callable[[Tensor], Tensor]
@@ -22,12 +22,7 @@ Map = Callable[[Tensor], Tensor]
 
 def _is_watched() -> bool:
     """Tell whether a tracer, a transform or a dispatch mode needs to see plain operations."""
-    return (
-        torch.compiler.is_compiling()
-        or is_transformed()
-        or torch._C._is_tracing()
-        or torch._C._len_torch_dispatch_stack() > 0
-    )
+    return is_recorded() or is_transformed()
 
 
 def _with_own_gradient(function: Any, plain: Callable[..., Any], *arguments: Any) -> Any:
@@ -172,15 +167,16 @@ def patches(padded: Tensor, target: Transport) -> Tensor:
     stride = (shape[2] - 2) // side
 
     def taps(charts: Tensor) -> list[Tensor]:
-        offsets = [(0, 0) if k is None else DIRECTIONS[k] for k in TAPS]
         whole = _by_chart(charts)
         return [
             whole[:, stride + i :: stride, 1 + j :: stride][:, :side, : 2 * side]
-            for i, j in offsets
+            for i, j in OFFSETS
         ]
 
     def gather(charts: Tensor) -> Tensor:
-        x = charts.new_empty(charts.shape[0] // CHARTS, len(TAPS) * shape[1], 1, 10 * side**2 + 2)
+        x = charts.new_empty(
+            charts.shape[0] // CHARTS, len(OFFSETS) * shape[1], 1, 10 * side**2 + 2
+        )
         for tap, shifted in enumerate(taps(charts)):
             _in_charts(x.narrow(1, tap * shape[1], shape[1]), side).copy_(shifted)
         x[..., -2:] = 0
