@@ -7,6 +7,8 @@ automorphisms g. Any other g carries it to the other edges of the class.
 """
 
 from . import _plans
+from ._runtime.checking.fields import check_equivariance
+from ._runtime.drawing.icosahedral import draw_filters
 from ._runtime.icosahedral.charts import ChartWindow as _ChartWindow
 from ._runtime.icosahedral.convolution import IcosahedralConv as _IcosahedralConv
 from ._runtime.icosahedral.fields import FieldType
@@ -26,7 +28,9 @@ __all__ = [
     "Lift",
     "MaxPool",
     "Upsample",
+    "check_equivariance",
     "draw",
+    "draw_filters",
     "faces",
     "frames",
     "from_image",
@@ -36,7 +40,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="df97dc6839e9c324",
+    digest="12a3f4249ffa3d41",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "df97dc6839e9c324"
+DIGEST = "12a3f4249ffa3d41"
 
 
 @triton.jit

@@ -8,6 +8,8 @@ Under them lies a shared kernel, which serves every other edge too.
 
 import copy as _copy
 
+from ._runtime.checking.graphs import check_equivariance
+from ._runtime.drawing.graphs import draw_filters
 from ._runtime.graph.layers import GraphConv as _GraphConv
 from ._runtime.graph.layers import GraphType
 from ._runtime.graph.package import Package as _Package
@@ -24,12 +26,14 @@ __all__ = [
     "Lift",
     "Prepare",
     "batch",
+    "check_equivariance",
+    "draw_filters",
     "pool_graphs",
     "pool_nodes",
     "prepare",
 ]
 
-_PACKAGE = _Package(__name__, __file__, digest="da7bc7cec4ebc4fa")
+_PACKAGE = _Package(__name__, __file__, digest="fa62d15bcfbb7654")
 
 
 def prepare(edge_index, num_nodes=None, *, node_labels=None, edge_labels=None, batch=None):

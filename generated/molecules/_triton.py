@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "da7bc7cec4ebc4fa"
+DIGEST = "fa62d15bcfbb7654"
 
 
 @triton.jit

@@ -7,7 +7,9 @@ automorphisms g. Any other g carries it to the other edges of the class.
 """
 
 from . import _plans
+from ._runtime.checking.fields import check_equivariance
 from ._runtime.convolution import GridConv as _GridConv
+from ._runtime.drawing.grids import draw_filters
 from ._runtime.fields import FieldType
 from ._runtime.normalisation import BatchNorm
 from ._runtime.operators import Operators as _Operators
@@ -21,11 +23,13 @@ __all__ = [
     "GroupPool",
     "Head",
     "Lift",
+    "check_equivariance",
+    "draw_filters",
 ]
 
 _OPERATORS = _Operators(
     __name__,
-    digest="652a3c769e2237b6",
+    digest="cb15667ae0650685",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

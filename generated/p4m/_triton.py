@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "652a3c769e2237b6"
+DIGEST = "cb15667ae0650685"
 
 
 @triton.jit

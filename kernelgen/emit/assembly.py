@@ -2,15 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from .. import runtime
 from ..domains.model import GraphLayer, Layer
+from ..spec.document import MAX_NAME
 
 PENDING = "digest to come"
 
+_LINE_LENGTH = 100
 _RUNTIME = PurePosixPath("_runtime")
 _RELATIVE_IMPORT = re.compile(r"^ *from (\.+)([\w.]*) import \(?(\w*)", re.MULTILINE)
 
@@ -50,12 +53,63 @@ def _imports(module: PurePosixPath, source: str) -> Iterator[PurePosixPath]:
         yield module.parents[len(dots) - 1] / f"{(name or first).replace('.', '/')}.py"
 
 
-def exports(layers: Iterable[Layer | GraphLayer], helpers: Collection[str]) -> list[str]:
-    """Return a package's public names, or refuse a layer that has a helper's."""
+class Exports(NamedTuple):
+    """A package's public names, and the statements that import from its runtime."""
+
+    names: list[str]
+    imports: list[str]
+
+
+def exports(
+    layers: Iterable[Layer | GraphLayer],
+    reserved: Collection[str],
+    helpers: Mapping[str, Collection[str]],
+    private: Iterable[tuple[str, str]],
+) -> Exports:
+    """Offer the runtime's helpers, by module, but for those whose name a layer has taken.
+
+    Only the `reserved` names are refused, and no name may join them: stored specs must build.
+    `private` lists the (module, name) that the package's own code needs, as `_name`.
+    """
+    taken = set()
     for layer in layers:
-        if layer.name in helpers:
+        if layer.name in reserved:
             layer.place.fail(
                 f"every package has its own {layer.name}, so a layer cannot take that name. "
                 f"Try 'My{layer.name}'."
             )
-    return sorted([*helpers, *(layer.name for layer in layers)])
+        taken.add(layer.name)
+    offered = [
+        (module, name) for module in helpers for name in helpers[module] if name not in taken
+    ]
+    clauses = [(module, name, name) for module, name in offered]
+    clauses += [(module, name, f"{name} as _{name}") for module, name in private]
+    clauses.sort(key=lambda clause: (clause[0], _import_order(clause[1])))
+    statements: dict[tuple[str, str], list[str]] = {}
+    for module, name, clause in clauses:  # an alias has a statement to itself, as ruff wants
+        statements.setdefault((module, "" if clause == name else clause), []).append(clause)
+    names = {*reserved, *taken, *(name for _, name in offered)}
+    return Exports(
+        sorted(names, key=lambda name: (_kind_of(name), _natural(name))),
+        [_statement(module, names) for (module, _), names in statements.items()],
+    )
+
+
+def _kind_of(name: str) -> int:
+    """Constants come first, then classes, and then functions."""
+    return 0 if name.isupper() and len(name) > 1 else 1 if name[0].isupper() else 2
+
+
+def _natural(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(MAX_NAME), name)
+
+
+def _import_order(name: str) -> tuple[int, str]:
+    return _kind_of(name), _natural(name.lower())
+
+
+def _statement(module: str, names: list[str]) -> str:
+    start = f"from .{_RUNTIME}.{module} import "
+    if len(line := start + ", ".join(names)) <= _LINE_LENGTH:
+        return line
+    return start + "(\n" + "".join(f"    {name},\n" for name in names) + ")"

@@ -20,18 +20,30 @@ class _Surface(NamedTuple):
     layer: tuple[str, str]
     window: tuple[str, str]
     helpers: dict[str, tuple[str, ...]]
+    reserved: tuple[str, ...]
     plans: dict[str, tuple[str, ...]]
     space: str
     axes: str
 
 
 _PLAN_PARTS = "Block", "Butterfly", "Program", "Slot", "Sparse", "Summand"
-_POINTWISE = {"normalisation": ("BatchNorm",), "pooling": ("GroupPool",)}
+_COMMON = {
+    "checking.fields": ("check_equivariance",),
+    "normalisation": ("BatchNorm",),
+    "pooling": ("GroupPool",),
+}
+# These two lists are closed. A layer that has the name of any other helper hides it.
+_RESERVED = "BatchNorm", "FieldType", "GroupPool"
+_RESERVED_ON_SPHERES = (
+    *("AvgPool", "MaxPool", "Upsample"),
+    *("draw", "faces", "frames", "from_image", "to_image", "vertices"),
+)
 _SURFACES = {
     "grid": _Surface(
         ("convolution", "GridConv"),
         ("windows", "Window"),
-        {"fields": ("FieldType",), **_POINTWISE},
+        {"drawing.grids": ("draw_filters",), "fields": ("FieldType",), **_COMMON},
+        _RESERVED,
         {"plan": tuple(sorted([*_PLAN_PARTS, "Feature", "LayerPlan"]))},
         "grid",
         "height, width",
@@ -40,11 +52,13 @@ _SURFACES = {
         ("icosahedral.convolution", "IcosahedralConv"),
         ("icosahedral.charts", "ChartWindow"),
         {
+            "drawing.icosahedral": ("draw_filters",),
             "icosahedral.fields": ("FieldType",),
             "icosahedral.resampling": ("AvgPool", "MaxPool", "Upsample"),
             "icosahedral.sphere": ("draw", "faces", "frames", "from_image", "to_image", "vertices"),
-            **_POINTWISE,
+            **_COMMON,
         },
+        (*_RESERVED, *_RESERVED_ON_SPHERES),
         {"icosahedral.plan": ("CorneredFeature", "IcosahedralPlan"), "plan": _PLAN_PARTS},
         "icosahedral grid",
         "vertices",
@@ -58,8 +72,6 @@ def render_package(
     """Render a package that needs only torch and numpy, and numba or Triton for speed."""
     names, surface = Names(), _SURFACES[model.domain]
     private = surface.layer, surface.window, ("operators", "Operators")
-    imports = {module: f"{name} as _{name}" for module, name in private}
-    imports |= {module: ", ".join(helpers) for module, helpers in surface.helpers.items()}
     variables = [names.new(plan.name, "plan").upper() for plan in plans]
     programs = [program for plan in plans for program in (plan.forward, plan.adjoint)]
     files = {
@@ -67,9 +79,8 @@ def render_package(
             "torch/layers.py.j2",
             model=model,
             layers=list(zip(solutions, plans, variables, strict=True)),
-            exports=exports(model.layers, sum(surface.helpers.values(), ())),
+            exports=exports(model.layers, surface.reserved, surface.helpers, private),
             surface=surface,
-            imports=sorted(imports.items()),
             digest=PENDING,
         ),
         "_plans.py": _plans_source(dict(zip(variables, plans, strict=True)), names, surface),

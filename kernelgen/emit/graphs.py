@@ -13,8 +13,21 @@ from .assembly import PENDING, Package, assemble, exports
 from .literals import literal
 from .templates import render
 
-HELPERS = ("Graph", "GraphType", "Prepare", "batch", "pool_graphs", "pool_nodes", "prepare")
-
+# This list is closed. A layer that has the name of any other helper hides it.
+_RESERVED = "Graph", "GraphType", "Prepare", "batch", "pool_graphs", "pool_nodes", "prepare"
+_HELPERS = {
+    "checking.graphs": ("check_equivariance",),
+    "drawing.graphs": ("draw_filters",),
+    "graph.layers": ("GraphType",),
+    "graph.pooling": ("pool_graphs", "pool_nodes"),
+    "graph.prepared": ("Graph",),
+}
+_PRIVATE = (
+    ("graph.layers", "GraphConv"),
+    ("graph.package", "Package"),
+    ("graph.prepared", "batch"),
+    ("graph.prepared", "prepare"),
+)
 _SHAPES = {"trivial": "[nodes, {}_fields]", "neighbours": "[rows, {}_fields]"}
 
 
@@ -47,7 +60,7 @@ def render_graph_package(model: GraphModel, catalogue: Catalogue) -> Package:
             classes_file=CLASSES_FILE,
             classes=len(catalogue.classes),
             shared=model.settings.shared,
-            exports=exports(model.layers, HELPERS),
+            exports=exports(model.layers, _RESERVED, _HELPERS, _PRIVATE),
             layers=[_layer(layer, catalogue) for layer in model.layers],
             digest=PENDING,
         ),

@@ -94,3 +94,9 @@ def _twins(matrix: Array, kinds: list[tuple[int, int]], links: list[int]) -> lis
         alone = [members[0] for members in alike.values() if len(members) == 1]
     np.fill_diagonal(matrix, 0)
     return groups + [[member] for member in alone]
+
+
+def layout(shape: Shape) -> Array:
+    """Return a place [members, 2] for each member in a drawing."""
+    graph = igraph.Graph(len(shape.roles), shape.links[:, :2].tolist())
+    return np.array(graph.layout_kamada_kawai().coords)

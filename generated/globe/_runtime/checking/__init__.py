@@ -1,0 +1,1 @@
+"""Checking a whole model for equivariance. Each domain supplies a `Domain`."""

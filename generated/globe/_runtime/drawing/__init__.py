@@ -1,0 +1,1 @@
+"""Pictures of trained filters. matplotlib is imported when one is drawn."""

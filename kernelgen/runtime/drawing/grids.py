@@ -1,0 +1,26 @@
+"""Filters on a grid, as small images."""
+
+from typing import Any
+
+import numpy as np
+
+from .sheets import Choice, draw_sheet, require_layer
+
+_SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+
+
+def draw_filters(
+    layer: Any, out_fields: Choice = None, in_fields: Choice = None, *, axes: Any = None
+) -> Any:
+    """Draw a layer's filter for each pair of channels, and return the matplotlib figure.
+
+    `out_fields` and `in_fields` are a number or a list, and by default the first few. A filter
+    with three axes is drawn as slices along the first, side by side.
+    """
+    require_layer(layer, "dense_weight")
+    filters = layer.dense_weight()
+    stencil = (1, 1, 1, *filters.shape[2:])[-3:]
+    slices, rows, columns = np.indices(stencil).reshape(3, -1)
+    corners = np.stack([slices * (stencil[2] + 0.3) + columns, rows], 1)[:, None] + _SQUARE
+    filters = filters.reshape(*filters.shape[:2], -1)
+    return draw_sheet(layer, filters, corners, out_fields, in_fields, axes)
