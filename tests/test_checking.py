@@ -66,7 +66,7 @@ FAULTS = {
     "conv": (lambda: between(nn.Conv2d(16, 16, 1)), "1", "not tied"),
     "first conv": (lambda: nn.Sequential(nn.Conv2d(1, 1, 3), Lift(1, 1)), "0", "not tied"),
     "linear": (lambda: nn.Sequential(Lift(1, 2), *head(16)), "3", "not tied"),
-    "dropout": (lambda: between(nn.Dropout(0.1)), "1", "random"),
+    "dropout": (lambda: between(nn.Dropout2d(1e-4)), "1", "random"),
     "prelu": (lambda: between(nn.PReLU(16)), "1", "slope for each channel"),
     "flatten": (
         lambda: nn.Sequential(Lift(1, 2), Head(2, 1), nn.Flatten(), nn.LazyLinear(3)),
@@ -96,6 +96,11 @@ CALLS = {
         lambda: Custom(lambda x, h: torch.cat([x[:, :8], h(x)], 1).relu(), Head(2, 8)),
         "cat",
         "joins different features, 1 x regular | 8 x trivial",
+    ),
+    "coordinates": (
+        lambda: Custom(lambda x: torch.cat([x[:, :8], torch.arange(8).expand_as(x)[:, 8:]], 1)),
+        "cat",
+        "positional embedding",
     ),
     "sum": (lambda: Custom(lambda x, h: x + h(x), Head(2, 16)), "add", "move differently"),
     "behind a closed gate": (
