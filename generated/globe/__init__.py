@@ -40,7 +40,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="12a3f4249ffa3d41",
+    digest="2e05535ae870d753",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

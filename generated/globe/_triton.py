@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "12a3f4249ffa3d41"
+DIGEST = "2e05535ae870d753"
 
 
 @triton.jit

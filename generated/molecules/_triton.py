@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "fa62d15bcfbb7654"
+DIGEST = "9dee6f4709645923"
 
 
 @triton.jit

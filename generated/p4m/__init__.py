@@ -29,7 +29,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="cb15667ae0650685",
+    digest="a26072215e40709a",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "cb15667ae0650685"
+DIGEST = "a26072215e40709a"
 
 
 @triton.jit

@@ -5,6 +5,7 @@ import re
 from torch import Tensor, nn
 
 from .comparison import JOINS, Comparison
+from .domain import INVARIANT
 from .tracing import Step
 
 _RANDOM = (
@@ -43,6 +44,8 @@ def _mismatch(step: Step, comparison: Comparison) -> tuple[Step, str] | None:
             while same := [p for p in source.parents if comparison.fit(p).motion is found]:
                 source = same[0]
             if source.name in JOINS and " | " in found.name:
+                if INVARIANT.name in found.name.split(" | "):
+                    return source, domain.constant_cause
                 return source, (
                     f"it joins different features, {found.name}, which {step.path or step.name} "
                     f"then reads as {kind}. Give each its own layer, and add the results."

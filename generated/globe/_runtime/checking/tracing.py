@@ -19,6 +19,8 @@ from .values import leaves, mapped, seeded, tensors, widened
 _LIBRARIES = f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parents[1]}{os.sep}"
 _RUNTIME = __name__.removesuffix("checking.tracing")
 _NARROWING = Tensor.float, Tensor.half, Tensor.bfloat16
+_LEAST_DROPOUT = 0.5
+"""A low rate might drop nothing in a small run, and so pass."""
 
 
 @dataclass(eq=False)
@@ -98,6 +100,8 @@ class Trace(TorchFunctionMode):
         buffers = [(b, b.clone()) for b in model.buffers() if not nn.parameter.is_lazy(b)]
         with ExitStack() as stack:
             for module in self._paths:
+                if isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
+                    continue
                 stack.enter_context(module.register_forward_pre_hook(self._enter, with_kwargs=True))
                 stack.enter_context(module.register_forward_hook(self._leave))
             try:
@@ -113,6 +117,8 @@ class Trace(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if "dropout" in name and 0 < kwargs.get("p", 0) < _LEAST_DROPOUT:
+            kwargs = kwargs | {"p": _LEAST_DROPOUT}
         if self._is_paused or (name == "__get__" and not isinstance(func(*args), Tensor)):
             return func(*args, **kwargs)
         parents, others = self._operands((args, kwargs))

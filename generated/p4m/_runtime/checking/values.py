@@ -90,7 +90,7 @@ def disturb(model: nn.Module) -> None:
         if value.is_floating_point() and not nn.parameter.is_lazy(value):
             noise = _DISTURBANCE * torch.randn_like(value)
             value.copy_(torch.where(value == 0, noise.abs() / 2, value * noise.exp()))
-            value.requires_grad_(False)
+            value.detach_()
 
 
 @contextmanager
