@@ -81,7 +81,7 @@ def bench(
     *,
     fields: Sequence[int] | None = None,
     batch: int | None = None,
-    size: int = 32,
+    size: int | None = None,
     level: int = 4,
     device: str | None = None,
     dtype: str = "float32",

@@ -1,16 +1,10 @@
-import importlib
-import os
-import sys
 from functools import cache
-from pathlib import Path
 
 import networkx as nx
 import torch
 
-from kernelgen.pipeline import compile_spec
-
 from . import graph_oracle
-from .helpers import ROOT, error
+from .helpers import ROOT, error, load_sharing_runtime
 
 MOLECULES = ROOT / "examples" / "molecules.yaml"
 LAYERS = {
@@ -27,21 +21,6 @@ def graph_spec(graphs, layers=LAYERS, **options):
 
 def load_graphs(graphs, **options):
     return load_sharing_runtime(graph_spec(graphs, **options))
-
-
-def load_sharing_runtime(spec):
-    """As `kernelgen.load`, but on kernelgen's own runtime, which numba then compiles only once."""
-    package = compile_spec(spec).package()
-    name = f"graphs_{package.digest}"
-    folder = Path(os.environ["KERNELGEN_CACHE"]) / f"shared-{os.getpid()}" / name
-    if name not in sys.modules:
-        folder.mkdir(parents=True)
-        for path, text in package.files.items():
-            if "/" not in path:
-                (folder / path).write_text(text.replace("from ._runtime", "from kernelgen.runtime"))
-        sys.path.append(str(folder.parent))
-        importlib.invalidate_caches()
-    return importlib.import_module(name)
 
 
 @cache

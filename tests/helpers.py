@@ -5,9 +5,10 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 
-import kernelgen
+from kernelgen.pipeline import compile_spec
 
 from . import oracle
 
@@ -44,9 +45,25 @@ def kinds(group):
     ]
 
 
+def load_sharing_runtime(spec):
+    """As `kernelgen.load`, but on kernelgen's own runtime, which numba then compiles only once."""
+    package = compile_spec(spec).package()
+    name = f"package_{package.digest}"
+    folder = Path(os.environ["KERNELGEN_CACHE"]) / f"shared-{os.getpid()}" / name
+    if name not in sys.modules:
+        folder.mkdir(parents=True)
+        for path, text in package.files.items():
+            if "/" not in path:
+                (folder / path).write_text(text.replace("from ._runtime", "from kernelgen.runtime"))
+        sys.path.append(str(folder.parent))
+        importlib.invalidate_caches()
+    return importlib.import_module(name)
+
+
 @cache
 def _package(group):
-    return kernelgen.load(grid_spec(group, **{f"L{i}": k[1:] for i, k in enumerate(kinds(group))}))
+    layers = {f"L{i}": kind[1:] for i, kind in enumerate(kinds(group))}
+    return load_sharing_runtime(grid_spec(group, **layers))
 
 
 def layer_class(kind):
@@ -67,9 +84,8 @@ def make_layer(kind, in_fields, out_fields, **options):
 
 
 def image(layer, batch, size, channels_last=False):
-    form = torch.channels_last if channels_last else torch.contiguous_format
     x = torch.randn(batch, layer.in_type.size, *size, dtype=torch.float64).to(layer.weight)
-    return x.contiguous(memory_format=form)
+    return x.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else x
 
 
 def error(found, exact):
@@ -78,13 +94,23 @@ def error(found, exact):
     return float((found - exact).norm() / (exact.norm() or 1))
 
 
+def symmetry_error(kind, layer, x):
+    group, source, target, _ = kind
+    y = layer(x)
+    errors = [
+        error(layer(oracle.transform(group, source, x, g)), oracle.transform(group, target, y, g))
+        for g in map(np.array, getattr(group, "generators", None) or oracle.elements(group))
+    ]
+    return torch.tensor(errors).max()
+
+
 def oracle_errors(kind, layer, x, x_needs_gradient=True):
     """Return the relative errors of the output and of each gradient."""
     x = x.detach().requires_grad_(x_needs_gradient)
     operands = [x, layer.weight, layer.bias]
     exact = [t if t is None else t.detach().cpu().double().requires_grad_() for t in operands]
     y = layer(x)
-    settings = layer.stride, layer.padding, layer.dilation, layer.padding_mode
+    settings = (layer.stride, layer.padding, layer.dilation, layer.padding_mode) if kind[3] else ()
     expected = oracle.convolve(kind, *exact, *settings)
     gradient = torch.randn_like(y)
     used = [i for i, t in enumerate(operands) if t is not None and t.requires_grad]
@@ -109,4 +135,5 @@ def python(*arguments, cwd=ROOT, check=True, **environment):
 
 def runtime_of(layer):
     """Return a function that imports a module from the runtime in this layer's own package."""
-    return lambda name: importlib.import_module(f"{type(layer).__module__}._runtime.{name}")
+    runtime = type(layer).__base__.__module__.rpartition("runtime")[0] + "runtime"
+    return lambda name: importlib.import_module(f"{runtime}.{name}")

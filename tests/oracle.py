@@ -1,6 +1,7 @@
 """The definition of a layer, written from the docs alone. It imports nothing from kernelgen."""
 
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, reduce
 from itertools import product
 
 import numpy as np
@@ -23,10 +24,37 @@ GROUPS = {  # the number of rotations, and the mirror
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Generated:
+    """Stands for a group's name. `own` has a function from an element to a matrix, by feature."""
+
+    generators: list
+    hexagonal: bool = False
+    own: dict = field(default_factory=dict)
+
+
+def _key(g):
+    return (np.round(g, 8) + 0.0).tobytes()
+
+
+@cache
 def elements(group):
+    if isinstance(group, Generated):
+        return _cosets([np.array(g) for g in group.generators])
     turns, mirror = GROUPS[group]
     rotations = [np.linalg.matrix_power(TURN, k * 4 // turns) for k in range(turns)]
     return rotations + ([] if mirror is None else [r @ mirror for r in rotations])
+
+
+def _cosets(generators):
+    found = [np.linalg.matrix_power(generators[0], 0)]
+    for count in range(1, len(generators) + 1):
+        subgroup, representatives = list(found), found[:1]
+        for candidate in (r @ g for r in representatives for g in generators[:count]):
+            if _key(candidate) not in map(_key, found):
+                representatives.append(candidate)
+                found += [h @ candidate for h in subgroup]
+    return found
 
 
 def irrep_names(group):
@@ -35,30 +63,58 @@ def irrep_names(group):
     return [letter + digit for letter, digit in lines] + ["E"] * (turns == 4)
 
 
+@cache
+def _places(group):
+    return {_key(g): place for place, g in enumerate(elements(group))}
+
+
 def _index(group, g):
-    return [h.tolist() for h in elements(group)].index(g.tolist())
+    return _places(group)[_key(g)]
 
 
 def representation(group, feature, g):
+    return _representation(group, feature, _index(group, g))
+
+
+@cache
+def _representation(group, feature, index):
+    g = elements(group)[index]
     if " + " in feature:
         parts = [torch.tensor(representation(group, part, g)) for part in feature.split(" + ")]
         return torch.block_diag(*parts).numpy()
+    if " * " in feature:
+        return reduce(np.kron, [representation(group, part, g) for part in feature.split(" * ")])
+    if feature in getattr(group, "own", ()):
+        return np.array(group.own[feature](g), float)
     if feature == "regular":
         return np.eye(len(elements(group)))[:, [_index(group, g @ h) for h in elements(group)]]
     if feature in ("vector", "E"):
         return g.astype(float)
-    mirrors, turns = divmod(_index(group, g), GROUPS[group][0])
-    name = {"trivial": "A1", "pseudoscalar": "A2"}.get(feature, feature)
-    return np.array([[(-1.0) ** (turns * ("B" in name) + mirrors * ("2" in name))]])
+    if feature in ("trivial", "pseudoscalar"):
+        return np.array([[1.0 if feature == "trivial" else round(np.linalg.det(g))]], float)
+    mirrors, turns = divmod(index, GROUPS[group][0])
+    return np.array([[(-1.0) ** (turns * ("B" in feature) + mirrors * ("2" in feature))]])
 
 
 def transform(group, feature, x, g):
-    """Act on an image with torch's own rot90 and flip."""
-    mirrored = np.linalg.det(g) < 0
-    rotation = g @ LEFT_RIGHT if mirrored else g
-    moved = torch.rot90(x.flip(-1) if mirrored else x, _index("C4", rotation), (-2, -1))
+    """Act on an image with torch's own rot90 and flip, or by moving each pixel."""
+    if x.dim() == 2:
+        moved = x
+    elif isinstance(group, Generated):
+        moved = _moved(x, g)
+    else:
+        mirrored = np.linalg.det(g) < 0
+        rotation = g @ LEFT_RIGHT if mirrored else g
+        moved = torch.rot90(x.flip(-1) if mirrored else x, _index("C4", rotation), (-2, -1))
     rho = torch.tensor(representation(group, feature, g)).to(x)
-    return torch.einsum("ij,bfjhw->bfihw", rho, moved.unflatten(1, (-1, len(rho)))).flatten(1, 2)
+    return torch.einsum("ij,bfj...->bfi...", rho, moved.unflatten(1, (-1, len(rho)))).flatten(1, 2)
+
+
+def _moved(x, g):
+    size = np.array([x.shape[2:][abs(row).argmax()] for row in g])
+    places = (np.array(_offsets(x.shape[2:])) @ g.T + (size - 1) / 2).round().astype(int) % size
+    order = np.ravel_multi_index(places.T, size).argsort()
+    return x.flatten(2)[..., order].unflatten(2, size.tolist())
 
 
 def _echelon(rows):
@@ -76,10 +132,19 @@ def _offsets(stencil):
     return list(product(*(np.arange(size) - (size - 1) / 2 for size in stencil)))
 
 
+def _taps(group, stencil):
+    is_hexagonal = getattr(group, "hexagonal", False)
+    return [at for at in _offsets(stencil) if not is_hexagonal or abs(sum(at)) <= stencil[0] // 2]
+
+
+def _image(g, offset):
+    return tuple(g @ offset) if offset else ()
+
+
 def dimension(group, source, target, stencil):
     """Count the equivariant kernels by the character formula."""
     counts = [
-        sum((g @ offset == offset).all() for offset in _offsets(stencil))
+        sum(_image(g, offset) == offset for offset in _taps(group, stencil))
         * np.trace(representation(group, source, g))
         * np.trace(representation(group, target, g))
         for g in elements(group)
@@ -89,44 +154,72 @@ def dimension(group, source, target, stencil):
 
 @cache
 def basis(group, source, target, stencil):
-    """Return [weight, out, in, height, width], by averaging over each stabiliser."""
+    """Return [weight, out, in, *stencil], by averaging over each stabiliser."""
     offsets, kernels, seen = _offsets(stencil), [], set()
     actions = [
-        (g, np.kron(representation(group, target, g), representation(group, source, g)))
+        (g, representation(group, target, g), np.linalg.inv(representation(group, source, g)))
         for g in elements(group)
     ]
-    for offset in sorted(offsets, key=lambda o: (o[0] ** 2 + o[1] ** 2, -o[0], -o[1])):
+    shape = len(actions[0][1]), len(actions[0][2])
+
+    def precedence(at):
+        skew = at[0] * at[1] if getattr(group, "hexagonal", False) else 0
+        return sum(x * x for x in at) + skew, [-x for x in at]
+
+    for offset in sorted(_taps(group, stencil), key=precedence):
         if offset not in seen:
-            seen |= {tuple(g @ offset) for g, _ in actions}
-            for kernel in _echelon(sum(a.T for g, a in actions if (g @ offset == offset).all())):
-                taps = np.zeros((len(kernel), len(offsets)))
-                for g, action in actions:
-                    taps[:, offsets.index(tuple(g @ offset))] = action @ kernel
+            seen |= {_image(g, offset) for g, *_ in actions}
+            mean = sum(np.kron(a.T, b) for g, a, b in actions if _image(g, offset) == offset)
+            for kernel in _echelon(mean):
+                taps = np.zeros((*shape, len(offsets)))
+                for g, a, b in actions:
+                    taps[..., offsets.index(_image(g, offset))] = a @ kernel.reshape(shape) @ b
                 kernels.append(taps)
-    height = len(representation(group, target, elements(group)[0]))
-    return torch.tensor(np.array(kernels)).unflatten(1, (height, -1)).unflatten(-1, stencil)
+    return torch.tensor(np.array(kernels)).reshape(-1, *shape, *stencil)
 
 
-def convolve(kind, x, weight, bias, stride=(1, 1), padding=(0, 0), dilation=(1, 1), mode="zeros"):
-    """Pad, sum the messages edge by edge, then sample centred. `kind` is `basis`'s arguments."""
-    kernels = torch.einsum("oit,tabhw->hwoaib", weight, basis(*kind)).flatten(4).flatten(2, 3)
-    sides = [padding[1], padding[1], padding[0], padding[0]]
-    x = F.pad(x, sides, "constant" if mode == "zeros" else mode)
-    height, width = (
-        n - d * (k - 1) for n, d, k in zip(x.shape[2:], dilation, kind[3], strict=True)
+def hexagon(x):
+    return x * torch.tensor([abs(sum(at)) <= x.shape[2] // 2 for at in _offsets(x.shape[2:])]).view(
+        x.shape[2:]
     )
-    y = sum(
-        torch.einsum(
-            "oi,bihw->bohw",
-            kernels[i, j],
-            x.narrow(2, i * dilation[0], height).narrow(3, j * dilation[1], width),
-        )
-        for i, j in product(*map(range, kind[3]))
+
+
+def dense_filter(kind, weight):
+    """Return [out channels, in channels, *stencil]. `kind` is `basis`'s arguments."""
+    return torch.einsum("oit,tab...->oaib...", weight, basis(*kind)).flatten(2, 3).flatten(0, 1)
+
+
+def with_bias(kind, y, bias):
+    if bias is None:
+        return y
+    invariants = basis(kind[0], "trivial", kind[2], (1,) * len(kind[3])).flatten(1)
+    return y + (bias @ invariants).view(-1, *[1] * len(kind[3]))
+
+
+def convolve(kind, x, weight, bias, stride=(), padding=(), dilation=(), mode="zeros"):
+    """Apply a layer by its definition."""
+    is_hexagonal = getattr(kind[0], "hexagonal", False)
+    mask = hexagon if is_hexagonal and mode != "circular" else torch.clone
+    y = correlate(
+        mask(x), dense_filter(kind, weight), stride, padding, dilation, mode, is_hexagonal
     )
-    if bias is not None:
-        y = y + (bias @ basis(kind[0], "trivial", kind[2], (1, 1)).flatten(1)).view(-1, 1, 1)
+    return mask(with_bias(kind, y, bias))
+
+
+def correlate(x, dense, stride, padding, dilation, mode, through_centre):
+    """Pad, sum the messages edge by edge, then sample centred."""
+    stencil = dense.shape[2:]
+    if stencil:
+        sides = [pixels for pixels in reversed(padding) for _ in range(2)]
+        x = F.pad(x, sides, "constant" if mode == "zeros" else mode)
+    y = 0
+    for tap in product(*map(range, stencil)):
+        axes = zip(tap, dilation, stencil, x.shape[2:], strict=True)
+        sources = x[:, :, *(slice(i * d, n - (k - 1 - i) * d) for i, d, k, n in axes)]
+        y = y + torch.einsum("oi,bi...->bo...", dense[:, :, *tap], sources)
     for axis, step in enumerate(stride, start=2):
-        count = -(-y.shape[axis] // step)
-        places = (y.shape[axis] - 1) / 2 + step * (torch.arange(count) - (count - 1) / 2)
+        size = y.shape[axis]
+        count = size // 2 // step * 2 + 1 if through_centre else -(-size // step)
+        places = (size - 1) / 2 + step * (torch.arange(count) - (count - 1) / 2)
         y = sum(y.index_select(axis, at.long()) for at in (places.floor(), places.ceil())) / 2
     return y

@@ -3,8 +3,7 @@ from functools import cache
 import torch
 
 from . import sphere_oracle
-from .graph_helpers import load_sharing_runtime
-from .helpers import ROOT, error
+from .helpers import ROOT, error, load_sharing_runtime
 
 GLOBE = ROOT / "examples" / "globe.yaml"
 MIXED = {

@@ -37,7 +37,7 @@ def test_bad_input_exits_2_and_leaves_the_earlier_output(tmp_path):
         (["build", "missing.yaml"], "missing.yaml: cannot read"),
         (["verify", "."], "cannot read"),
         (["inspect", P4M, "--layer", "conv"], "Did you mean 'Conv'?"),
-        (["init", "moon"], "Expected one of: graph, grid, icosahedral"),
+        (["init", "moon"], "Expected one of: graph, grid, group"),
         (["bench", P4M, "--dtype", "int8"], "float32"),
         (["bench", P4M, "--device", "tpu"], "cpu"),
         (["bench", P4M, "--fields", "0"], "positive"),

@@ -6,20 +6,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from . import oracle
-from .helpers import CONV, LIFT, error, image, kinds, make_layer, oracle_errors
+from .helpers import CONV, LIFT, error, image, kinds, make_layer, oracle_errors, symmetry_error
 
 EXACT = 1e-12
 BACKENDS = ["torch", "numba"]
-
-
-def symmetry_error(kind, layer, x):
-    group, source, target, _ = kind
-    y = layer(x)
-    errors = [
-        error(layer(oracle.transform(group, source, x, g)), oracle.transform(group, target, y, g))
-        for g in oracle.elements(group)
-    ]
-    return torch.tensor(errors).max()
 
 
 @pytest.mark.usefixtures("poisoned_memory")

@@ -248,7 +248,7 @@ def test_a_layer_cannot_take_a_helpers_name():
 def test_the_example_learns_what_a_gin_cannot(tmp_path, monkeypatch, capsys):
     from examples import tu_classification
 
-    from .graph_helpers import load_sharing_runtime
+    from .helpers import load_sharing_runtime
 
     rings = nx.cycle_graph(6), nx.disjoint_union(*[nx.cycle_graph(3)] * 2)
     graphs = [nx.Graph(rings[number % 2], y=number % 2) for number in range(24)]

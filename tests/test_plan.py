@@ -3,18 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgen.algebra import exact, representations
-from kernelgen.algebra.groupoids import Feature, NodeClass
-from kernelgen.algebra.groups import FiniteGroup
-from kernelgen.algebra.irreps import irreps
-from kernelgen.domains import Layer
-from kernelgen.domains.grid.stencils import stencil_groupoid
 from kernelgen.pipeline import compile_spec
-from kernelgen.plan import circuit, plan_layer
-from kernelgen.solver import solve
+from kernelgen.plan import circuit
 
 from .helpers import grid_spec
-from .test_solver import CUBE, HEXAGON, layers
+from .test_solver import layers
 
 
 def times(sparse, vector):
@@ -67,31 +60,18 @@ def test_the_irrep_basis_saves_arithmetic(group, products, additions):
     assert [circuit(butterfly.matrix).additions for butterfly in plan.forward.patch] == [additions]
 
 
-def foreign_layer(generators, source, target, stencil):
-    """A layer for a group that no spec can name."""
-    group = FiniteGroup([exact.from_rows(g) for g in generators], len(stencil))
-    node = NodeClass("node", group.generators)
-    known = {
-        "regular": representations.regular(group),
-        "vector": representations.vector(len(stencil)),
-    }
-    features = (Feature(name, {node: (known[name],)}) for name in (source, target))
-    groupoid = stencil_groupoid(stencil, node, group, tuple(irreps(group)))
-    return Layer("L", None, groupoid, *features, stencil)
-
-
 @pytest.mark.parametrize(
-    ("generators", "source", "target", "stencil", "dimension", "products"),
+    ("domain", "layer", "dimension", "products"),
     [
-        (CUBE, "regular", "regular", (3, 3, 3), 648, 1728),
-        (CUBE, "vector", "vector", (3, 3, 3), 12, 36),
+        ({"group": "O", "dims": 3}, ("regular", "regular", 3), 648, 1728),
+        ({"group": "O", "dims": 3}, ("vector", "vector", 3), 12, 36),
         # Axial coordinates: the matrices are not orthogonal, and C6 has complex irreps.
-        (HEXAGON[:1], "regular", "regular", (1, 1), 6, 10),
-        (HEXAGON, "vector", "regular", (1, 1), 2, 4),
+        ({"group": "C6", "lattice": "hexagonal"}, ("regular", "regular", 3), 42, 70),
+        ({"group": "D6", "lattice": "hexagonal"}, ("vector", "regular", 1), 2, 4),
     ],
 )
-def test_nothing_is_special_to_the_square(generators, source, target, stencil, dimension, products):
-    plan = plan_layer(solve(foreign_layer(generators, source, target, stencil)))
+def test_nothing_is_special_to_the_square(domain, layer, dimension, products):
+    (plan,) = compile_spec(grid_spec(None, L=layer) | {"domain": {"type": "grid", **domain}}).plans
     assert (plan.dimension, plan.forward.products) == (dimension, products)
     assert_programs_equal_the_basis(plan)
 

@@ -76,7 +76,7 @@ def test_a_mapping_and_the_files_name_serve_too(tmp_path):
         ("D4", "D5", 4, ["unknown group 'D5'", "C4", "D4"]),
         ("D4", "", 4, ["found nothing", "D4"]),
         ("grid", "gird", 3, ["unknown type 'gird'", "'grid'"]),
-        ("  group", "  dims: 3\n  group", 4, ["found '3', expected 2"]),
+        ("  group", "  dims: 4\n  group", 4, ["found '4'", "from 1 to 3"]),
         ("in: trivial", "in: regualr", 6, ["unknown feature 'regualr'", "'regular'", "B2"]),
         ("in: trivial", "in: []", 6, ["empty list"]),
         ("in: trivial", "in: {a: b}", 6, ["found a mapping", "'regular'"]),
@@ -93,7 +93,7 @@ def test_a_mapping_and_the_files_name_serve_too(tmp_path):
         ("size: 3", "size: 1000000", 6, ["from 1 to 63"]),
         ("size: 3", "size: [3, 5]", 6, ["swaps the axes", "size: 5"]),
         ("size: 3", "size: [3, 3, 3]", 6, ["[height, width]"]),
-        ("in: trivial", f"in: [{'regular, ' * 40}]", 6, ["over 256 components"]),
+        ("in: trivial", f"in: [{'regular, ' * 130}]", 6, ["over 1024 components"]),
         (
             "regular, size: 1",
             "[regular, regular, regular], size: 63",

@@ -12,8 +12,7 @@ from kernelgen import api
 from kernelgen.trials.padded_charts import PaddedCharts
 
 from . import sphere_oracle
-from .graph_helpers import load_sharing_runtime
-from .helpers import ROOT, error, python
+from .helpers import ROOT, error, load_sharing_runtime, python
 from .sphere_helpers import GLOBE, noise, sphere, sphere_spec, with_bias
 
 

@@ -40,7 +40,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="2e05535ae870d753",
+    digest="3d4d33f7d5d21794",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,
@@ -51,10 +51,10 @@ _OPERATORS = _Operators(
 
 
 class Lift(_IcosahedralConv):
-    """A one-ring convolution from trivial to regular fields.
+    """A one-ring layer from trivial to regular fields.
 
     Input: [batch, in_fields * 1, vertices].
-    Output: [batch, out_fields * 6, vertices'].
+    Output: [batch, out_fields * 6, vertices].
     Weight: [out_fields, in_fields, 21], class by class:
 
         class                 automorphisms  weights
@@ -70,10 +70,10 @@ class Lift(_IcosahedralConv):
 
 
 class Conv(_IcosahedralConv):
-    """A one-ring convolution from regular to regular fields.
+    """A one-ring layer from regular to regular fields.
 
     Input: [batch, in_fields * 6, vertices].
-    Output: [batch, out_fields * 6, vertices'].
+    Output: [batch, out_fields * 6, vertices].
     Weight: [out_fields, in_fields, 122], class by class:
 
         class                 automorphisms  weights
@@ -89,10 +89,10 @@ class Conv(_IcosahedralConv):
 
 
 class Head(_IcosahedralConv):
-    """A pointwise convolution from regular to trivial fields.
+    """A pointwise layer from regular to trivial fields.
 
     Input: [batch, in_fields * 6, vertices].
-    Output: [batch, out_fields * 1, vertices'].
+    Output: [batch, out_fields * 1, vertices].
     Weight: [out_fields, in_fields, 3], class by class:
 
         class                 automorphisms  weights

@@ -7,7 +7,7 @@ each input, the place of each input in that tap's row, and the place of each out
 from ._runtime.cpu.memory import Mixes
 from ._runtime.cpu.simd import floats, load, records, splat, store
 
-DIGEST = "2e05535ae870d753"
+DIGEST = "3d4d33f7d5d21794"
 
 
 def trivial_6_to_irreps(rows, table, length, out):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "2e05535ae870d753"
+DIGEST = "3d4d33f7d5d21794"
 
 
 @triton.jit

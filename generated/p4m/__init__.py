@@ -29,7 +29,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="a26072215e40709a",
+    digest="d7591a32158427f0",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,
@@ -40,10 +40,10 @@ _OPERATORS = _Operators(
 
 
 class Lift(_GridConv):
-    """A 3x3 convolution from trivial to regular fields.
+    """A 3x3 layer from trivial to regular fields.
 
     Input: [batch, in_fields * 1, height, width].
-    Output: [batch, out_fields * 8, height', width'].
+    Output: [batch, out_fields * 8, height, width].
     Weight: [out_fields, in_fields, 9], class by class:
 
         class                 automorphisms  weights
@@ -57,10 +57,10 @@ class Lift(_GridConv):
 
 
 class Conv(_GridConv):
-    """A 3x3 convolution from regular to regular fields.
+    """A 3x3 layer from regular to regular fields.
 
     Input: [batch, in_fields * 8, height, width].
-    Output: [batch, out_fields * 8, height', width'].
+    Output: [batch, out_fields * 8, height, width].
     Weight: [out_fields, in_fields, 72], class by class:
 
         class                 automorphisms  weights
@@ -74,10 +74,10 @@ class Conv(_GridConv):
 
 
 class Head(_GridConv):
-    """A 1x1 convolution from regular to trivial fields.
+    """A 1x1 layer from regular to trivial fields.
 
     Input: [batch, in_fields * 8, height, width].
-    Output: [batch, out_fields * 1, height', width'].
+    Output: [batch, out_fields * 1, height, width].
     Weight: [out_fields, in_fields, 1], class by class:
 
         class                 automorphisms  weights

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "a26072215e40709a"
+DIGEST = "d7591a32158427f0"
 
 
 @triton.jit

@@ -4,10 +4,13 @@ Entries are rational, or lie in one number field. A matrix has the smallest of t
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
+from itertools import count
 from typing import Any, TypeAlias
 
-from sympy import QQ, Expr
+import numpy as np
+from numpy.typing import NDArray
+from sympy import QQ, Expr, Poly, Rational
 from sympy.polys.matrices import DomainMatrix
 from sympy.polys.polyclasses import ANP
 
@@ -18,13 +21,26 @@ Number: TypeAlias = Any
 _FIELDS: dict[Hashable, Any] = {}
 """Number fields by their generators' minimal polynomials, which is all that an element knows."""
 
+_DIGITS = 80
 
-def algebraic(generator: Expr, values: Iterable[Expr]) -> list[Number]:
-    """Return real numbers as elements of the field that `generator` adds to the rationals."""
-    field = QQ.algebraic_field(generator)
-    if _FIELDS.setdefault(tuple(field.one.mod_to_list()), field) != field:
-        raise ArithmeticError(f"a conjugate of {generator} already generates a field")
-    return [_simplest(field.from_sympy(value)) for value in values]
+
+def adjoined(root: Expr, minimal: Poly) -> Number:
+    """Return a real root of a polynomial, as an element of the field that it generates."""
+    # A conjugate may have taken the polynomial. A shifted root has another, and the same field.
+    for shift in count():
+        field = QQ.algebraic_field((minimal.shift(-shift), root + shift))
+        if _FIELDS.setdefault(tuple(field.one.mod_to_list()), field).ext.root == field.ext.root:
+            return field.unit - field.convert(shift)
+
+
+def polynomial(coefficients: Iterable[Number], at: Number) -> Number:
+    """Evaluate a polynomial whose coefficients are given highest first."""
+    return _simplest(reduce(lambda total, coefficient: at * total + coefficient, coefficients, 0))
+
+
+def degree(matrices: Iterable[Matrix]) -> int:
+    """Return the degree over the rationals of the field that these matrices lie in."""
+    return max((1 if m.domain == QQ else m.domain.mod.degree() for m in matrices), default=1)
 
 
 def _field_of(number: Number) -> Any:
@@ -48,21 +64,48 @@ def to_float(number: Number) -> float:
 
 @cache
 def _evaluated(number: Number) -> float:
-    return float(expression(number).evalf(30))
+    return float(polynomial(number.to_list(), _approximation(_field_of(number).ext.root)))
+
+
+@cache
+def _approximation(root: Expr) -> Number:
+    return QQ.from_sympy(Rational(root.evalf(_DIGITS)))
 
 
 def from_entries(entries: Mapping[tuple[int, int], Number], rows: int, columns: int) -> Matrix:
     """Build a matrix from its entries by (row, column). Missing ones are zero."""
     nonzero = {at: _simplest(value) for at, value in entries.items() if value}
     field = next((_field_of(x) for x in nonzero.values() if isinstance(x, ANP)), QQ)
-    converted = {at: field.convert(value) for at, value in nonzero.items()}
-    return DomainMatrix.from_dok(converted, (rows, columns), field).to_sparse()
+    kind, convert = type(field.one), cache(field.convert)
+    by_row: dict[int, dict[int, Number]] = {}
+    for (i, j), value in nonzero.items():
+        by_row.setdefault(i, {})[j] = value if type(value) is kind else convert(value)
+    return DomainMatrix(by_row, (rows, columns), field)
 
 
 def from_rows(rows: Sequence[Sequence[Number]]) -> Matrix:
     """Build a matrix from nested lists."""
     entries = {(i, j): value for i, row in enumerate(rows) for j, value in enumerate(row)}
     return from_entries(entries, len(rows), len(rows[0]))
+
+
+def from_images(images: Sequence[int]) -> Matrix:
+    """Build the permutation matrix that moves component j to `images[j]`."""
+    return from_entries({(int(i), j): 1 for j, i in enumerate(images)}, len(images), len(images))
+
+
+def images(matrix: Matrix) -> list[int]:
+    """Return where a matrix moves each component, or nothing if it does more than move them."""
+    rows = matrix.to_dod()
+    if any(len(row) != 1 for row in rows.values()):
+        return []
+    found = {column: row for (row, column), value in entries(matrix).items() if value == 1}
+    return [row for _, row in sorted(found.items())] if len(found) == matrix.shape[0] else []
+
+
+def trace(matrix: Matrix) -> Number:
+    """Return the sum of the diagonal."""
+    return _simplest(sum(matrix.diagonal(), matrix.domain.zero))
 
 
 def identity(size: int) -> Matrix:
@@ -74,6 +117,14 @@ def entries(matrix: Matrix) -> dict[tuple[int, int], Number]:
     """Return the nonzero entries by (row, column)."""
     found = matrix.to_dok()
     return dict(found) if matrix.domain == QQ else {at: _simplest(x) for at, x in found.items()}
+
+
+def to_array(matrix: Matrix) -> NDArray[np.float64]:
+    """Round a matrix."""
+    array = np.zeros(matrix.shape)
+    for at, value in entries(matrix).items():
+        array[at] = to_float(value)
+    return array
 
 
 def scaled(matrix: Matrix, factor: Number) -> Matrix:
@@ -89,13 +140,23 @@ def frozen(matrix: Matrix) -> Hashable:
 def kronecker(left: Matrix, right: Matrix) -> Matrix:
     """Return the Kronecker product. On row-major vectors it maps X to `left X right^T`."""
     rows, columns = right.shape
-    inner = entries(right).items()
-    product = {
-        (i * rows + k, j * columns + m): a * b
-        for (i, j), a in entries(left).items()
-        for (k, m), b in inner
-    }
+    product: dict[tuple[int, int], Number] = {}
+    # A group's matrices hold few distinct numbers, and a product in a number field is slow.
+    inner = _places_by_value(right).items()
+    for a, outer_places in _places_by_value(left).items():
+        for b, places in inner:
+            value = a * b
+            product |= {
+                (i * rows + k, j * columns + m): value for i, j in outer_places for k, m in places
+            }
     return from_entries(product, left.shape[0] * rows, left.shape[1] * columns)
+
+
+def _places_by_value(matrix: Matrix) -> dict[Number, list[tuple[int, int]]]:
+    places: dict[Number, list[tuple[int, int]]] = {}
+    for at, value in entries(matrix).items():
+        places.setdefault(value, []).append(at)
+    return places
 
 
 def block_diagonal(blocks: Iterable[Matrix]) -> Matrix:

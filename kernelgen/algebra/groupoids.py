@@ -1,12 +1,12 @@
 """What a domain tells the solver: classes of nodes and edges, and the isomorphisms among them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from .exact import Matrix, block_diagonal
+from .exact import Matrix
 from .groups import FiniteGroup
-from .representations import Representation, dual
+from .representations import Representation, direct_sum, dual
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +49,7 @@ class Feature:
 
     def at(self, node: NodeClass) -> Representation:
         """Return the whole sum at this class of node."""
-        parts = self.summands[node]
-        size = sum(part.dimension for part in parts)
-        return Representation(self.name, size, lambda g: block_diagonal(p.matrix(g) for p in parts))
+        return direct_sum(self.name, self.summands[node])
 
     def dual(self) -> "Feature":
         """Return the feature that this one's gradients carry. An orthogonal one is its own."""
@@ -78,7 +76,7 @@ class Move(NamedTuple):
 class Star:
     """All the edges that arrive at one node, with the small group that permutes them.
 
-    `moves[g][e]` is what element number g does to edge number e.
+    `moves[g][e]` is what element number g does to edge number e. A large group has no `irreps`.
     """
 
     centre: NodeClass
@@ -94,3 +92,37 @@ class Groupoid:
 
     classes: tuple[EdgeClass, ...]
     star: Star
+
+
+def orbit_groupoid(
+    node: NodeClass,
+    group: FiniteGroup,
+    irreps: tuple[Representation, ...],
+    images: Sequence[Sequence[int]],
+    names: Mapping[int, str],
+    centre: int | None,
+) -> Groupoid:
+    """Classify edges between nodes of one class, where element g takes edge e to `images[g][e]`.
+
+    Of each orbit, the edge that `names` lists first is the representative. `centre` is the node's
+    message to itself.
+    """
+    moves = tuple(
+        tuple(Move(image, g) for image in row)
+        for g, row in zip(group.elements, images, strict=True)
+    )
+    classes = []
+    edges: dict[int, Edge] = {}
+    for edge, name in names.items():
+        if edge in edges:
+            continue
+        orbit = [row[edge] for row in moves]
+        keepers = [g for image, g in orbit if image == edge]
+        stabiliser = group if len(keepers) == len(group) else group.subgroup(keepers)
+        automorphisms = tuple(Isomorphism(g, g) for g in stabiliser.generators)
+        kind: Literal["node", "edge"] = "node" if edge == centre else "edge"
+        classes.append(EdgeClass(name, kind, node, node, automorphisms, len(stabiliser)))
+        for image, g in orbit:
+            edges.setdefault(image, Edge(classes[-1], Isomorphism(g, g)))
+    star = Star(node, tuple(edges[edge] for edge in range(len(names))), group, irreps, moves)
+    return Groupoid(tuple(classes), star)

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from .exact import Matrix, entries, from_entries, identity, kronecker, null_space, stack, unflatten
+from .exact import (
+    Matrix,
+    entries,
+    from_entries,
+    images,
+    null_space,
+    unflatten,
+)
 
 Indices = NDArray[np.int64]
 
@@ -16,20 +23,36 @@ def intertwiners(constraints: Sequence[tuple[Matrix, Matrix]], rows: int, column
     The pairs may represent finite or infinitesimal generators: no group is ever listed.
     Each row of the result is one K, row-major, and the rows are in reduced echelon form.
     """
-    moves = [(_permutation(a), _permutation(b)) for a, b in constraints]
-    if all(len(a) == columns and len(b) == rows for a, b in moves):
-        pattern = shared_entries(moves, rows, columns).ravel().tolist()
-        ones = {(weight, entry): 1 for entry, weight in enumerate(pattern)}
-        return from_entries(ones, len(set(pattern)), rows * columns)
-    equations = (
-        kronecker(identity(rows), a.transpose()) - kronecker(b, identity(columns))
-        for a, b in constraints
-    )
-    solutions = null_space(stack(equations, rows * columns))
-    for kernel in unflatten(solutions, columns):
-        if not all((kernel * a - b * kernel).is_zero_matrix for a, b in constraints):
-            raise ArithmeticError(f"a solution fails its constraint on substitution: {kernel}")
-    return solutions
+    moves, others = [], []
+    for a, b in constraints:
+        pair = np.array(images(a), np.int64), np.array(images(b), np.int64)
+        if len(pair[0]) == columns and len(pair[1]) == rows:
+            moves.append(pair)
+        else:
+            others.append((a, b))
+    pattern = shared_entries(moves, rows, columns).ravel().tolist()
+    ones = {(weight, entry): 1 for entry, weight in enumerate(pattern)}
+    solutions = from_entries(ones, len(set(pattern)), rows * columns)
+    # Sparse constraints go first, so that the dense ones meet few unknowns.
+    for a, b in sorted(others, key=lambda pair: pair[0].nnz() * rows + pair[1].nnz() * columns):
+        equations = _residuals(solutions, a, b).transpose()
+        combinations = null_space(equations)
+        if not (equations * combinations.transpose()).is_zero_matrix:
+            raise ArithmeticError(f"a solution fails its constraint on substitution: {a}, {b}")
+        solutions = combinations * solutions  # a product of reduced echelon forms is one again
+    return from_entries(entries(solutions), *solutions.shape)
+
+
+def _residuals(kernels: Matrix, a: Matrix, b: Matrix) -> Matrix:
+    """Return `K a - b K` for each row K."""
+    width = a.shape[0]
+    a, b, kernels = a.unify(b, kernels)
+    residuals = {
+        (number, row * width + column): value
+        for number, kernel in enumerate(unflatten(kernels, width))
+        for (row, column), value in entries(kernel * a - b * kernel).items()
+    }
+    return from_entries(residuals, *kernels.shape)
 
 
 def shared_entries(
@@ -56,11 +79,3 @@ def shared_entries(
     is_pivot = least == np.arange(len(least))
     pattern: Indices = (is_pivot.cumsum() - 1)[least]
     return pattern.reshape(rows, columns)
-
-
-def _permutation(matrix: Matrix) -> Indices:
-    """Return where a matrix moves each component, or nothing if it does more than move them."""
-    found = entries(matrix)
-    images = {column: row for (row, column), value in found.items() if value == 1}
-    is_permutation = len(found) == len(set(images.values())) == matrix.shape[0]
-    return np.array([row for _, row in sorted(images.items())] if is_permutation else [], np.int64)

@@ -1,20 +1,37 @@
 """Read the features that a layer maps between."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+import re
+from collections.abc import Callable, Collection, Iterator
+from math import prod
 
-from ..algebra.groupoids import Feature, NodeClass
+from ..algebra import representations
+from ..algebra.groupoids import Feature
 from ..algebra.representations import Representation
 from ..spec import Value
+from ..spec.values import quoted
+from .own_features import Defined
+from .symmetries import Symmetry
 
-MAX_COMPONENTS = 256
+MAX_COMPONENTS = 1024
+MAX_FACTORS = 12
+
+_OUTSIDE_BRACKETS = r"(?![^()]*\))"
+_TOO_LARGE = (
+    "the feature has over {} components, which is the limit. "
+    "Give the number of copies in Python instead: Layer(in_fields, out_fields)."
+)
 
 
 def summand_names(value: Value, known: Collection[str]) -> Iterator[str]:
     """Read a name, or a direct sum written as a list or with `+`."""
-    expected = f"a feature such as {list(known)[1]!r}, or a list of them"
+    for item, word in _terms(value, list(known)[1]):
+        yield item.match(word, "feature", known)
+
+
+def _terms(value: Value, example: str) -> Iterator[tuple[Value, str]]:
     for item in value.items():
-        for word in item.text(expected).split("+"):
-            yield item.match(word.strip(), "feature", known)
+        for word in item.text(f"a feature such as {example!r}, or a list of them").split("+"):
+            yield item, word.strip()
 
 
 def bounded_sum(
@@ -27,14 +44,82 @@ def bounded_sum(
         names.append(name)
         components += dimension(name)
         if components > most:
-            value.fail(
-                f"the feature has over {most} components, which is the limit. "
-                "Give the number of copies in Python instead: Layer(in_fields, out_fields)."
-            )
+            value.fail(_TOO_LARGE.format(most))
     return names
 
 
-def read_feature(value: Value, known: Mapping[str, Representation], node: NodeClass) -> Feature:
-    """Read a feature of one class of node."""
-    names = bounded_sum(value, known, lambda name: known[name].dimension, MAX_COMPONENTS)
-    return Feature(" + ".join(names), {node: tuple(known[name] for name in names)})
+class Features:
+    """The features of one finite group. `extra` has those that its domain or the spec adds."""
+
+    def __init__(self, symmetry: Symmetry, extra: Defined) -> None:
+        self.symmetry, self._extra = symmetry, extra
+        group = symmetry.group
+        standard = [
+            representations.trivial(),
+            representations.regular(group),
+            representations.vector(group.dimension),
+            representations.pseudoscalar(group),
+            *(symmetry.irreps if symmetry.names_irreps else ()),
+        ]
+        self._known: dict[str, list[Representation]] = {part.name: [part] for part in standard}
+        self._made: dict[str, Representation] = {}
+        for name, definition in extra.items():
+            # A spec's own name hides a standard one, so that later releases may add more.
+            parts = self.summands(definition) if isinstance(definition, Value) else [definition]
+            others = {k: v for k, v in self._known.items() if k.casefold() != name.casefold()}
+            self._known = others | {name: parts}
+
+    def restricted(self, value: Value) -> "Features":
+        """Return the features of a subgroup. The spec's own keep their components."""
+        own = {n: representations.direct_sum(n, self._known[n]) for n in self._extra}
+        return Features(self.symmetry.restricted(value), own)
+
+    def read(self, value: Value) -> Feature:
+        """Read a feature."""
+        parts = self.summands(value)
+        return Feature(" + ".join(part.name for part in parts), {self.symmetry.node: tuple(parts)})
+
+    def summands(self, value: Value) -> list[Representation]:
+        """Read a sum of products."""
+        parts: list[Representation] = []
+        components = 0
+        for item, term in _terms(value, "regular"):
+            copies, found = self._product(item, term)
+            components += copies * sum(part.dimension for part in found)
+            if components > MAX_COMPONENTS:
+                value.fail(_TOO_LARGE.format(MAX_COMPONENTS))
+            parts += found * copies
+        return parts
+
+    def _product(self, item: Value, term: str) -> tuple[int, list[Representation]]:
+        """Read `a * b^2`, and the number of copies if one leads it."""
+        words = re.split(
+            r"\*" + _OUTSIDE_BRACKETS, term.replace("**", "^"), maxsplit=MAX_FACTORS + 1
+        )
+        counted = len(words) > 1 and re.fullmatch(r"[1-9][0-9]{0,8}", words[0].strip())
+        names = []
+        for word in words[bool(counted) :]:
+            power = re.fullmatch(r"(.*[^\s^])\s*\^\s*([1-9][0-9]?)", word.strip())
+            names += [power[1]] * int(power[2]) if power else [word.strip()]
+        if len(names) > MAX_FACTORS:
+            item.fail(f"{quoted(term)} has over {MAX_FACTORS} factors, which is the limit.")
+        copies, factors = int(counted[0]) if counted else 1, [self._named(item, n) for n in names]
+        if len(factors) == 1:
+            return copies, factors[0][1]
+        name = " * ".join(name for name, _ in factors)
+        if name not in self._made:
+            sums = [representations.direct_sum(*factor) for factor in factors]
+            if prod(part.dimension for part in sums) > MAX_COMPONENTS:
+                item.fail(_TOO_LARGE.format(MAX_COMPONENTS))
+            self._made[name] = representations.tensor_product(name, self.symmetry.group, sums)
+        return copies, [self._made[name]]
+
+    def _named(self, item: Value, word: str) -> tuple[str, list[Representation]]:
+        if not (match := re.fullmatch(r"quotient\s*\((.*)\)", word, re.IGNORECASE)):
+            name = item.match(word, "feature", [*self._known, "quotient(...)"])
+            return name, self._known[name]
+        subgroup = self.symmetry.subgroup(item, match[1])
+        name = f"quotient({subgroup.name.strip('<>')})"
+        if name not in self._made:
+            self._made[name] = representations.quotient(name, self.symmetry.group, subgroup)
+        return name, [self._made[name]]

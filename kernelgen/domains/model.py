@@ -1,6 +1,6 @@
 """What a domain hands to the rest of the pipeline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..algebra.groupoids import Feature, Groupoid
@@ -14,7 +14,10 @@ if TYPE_CHECKING:  # these import numba and igraph, which only graphs need
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """One layer to solve. Its star's edges fill an array of shape `stencil`, row by row."""
+    """One layer to solve. Its star's edges fill an array of shape `stencil`, row by row.
+
+    If they leave some of its cells empty, `cells` lists the others.
+    """
 
     name: str
     place: Value
@@ -22,21 +25,30 @@ class Layer:
     source: Feature
     target: Feature
     stencil: tuple[int, ...]
+    cells: tuple[int, ...] = field(default=(), kw_only=True)
+
+    @property
+    def group(self) -> str:
+        """The name of its symmetry, which may be a subgroup of the model's."""
+        return self.groupoid.star.group.name
 
     @property
     def extent(self) -> str:
         """The stencil, as messages name it."""
-        return "x".join(map(str, self.stencil))
+        if self.cells or len(self.stencil) == 1:
+            return f"{len(self.groupoid.star.edges)}-tap"
+        return "x".join(map(str, self.stencil)) or "pointwise"
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A spec, understood."""
+    """A spec, understood. A grid has a `lattice`: line, square, hexagonal or cubic."""
 
     name: str
     domain: str
     group: str
     layers: tuple[Layer, ...]
+    lattice: str | None = None
 
 
 class GraphLayer(NamedTuple):

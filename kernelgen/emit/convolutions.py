@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..domains import Model
-from ..runtime.plan import Feature, LayerPlan
+from ..runtime.plan import Feature, LayerPlan, Program
 from ..solver import Solution
 from .assembly import PENDING, Package, assemble, exports
 from .butterflies import Names
-from .literals import literal
+from .literals import classes_in, literal
 from .numba_source import numba_source
 from .templates import render
 from .triton_source import triton_source
@@ -21,12 +21,10 @@ class _Surface(NamedTuple):
     window: tuple[str, str]
     helpers: dict[str, tuple[str, ...]]
     reserved: tuple[str, ...]
-    plans: dict[str, tuple[str, ...]]
     space: str
-    axes: str
+    shape: str
 
 
-_PLAN_PARTS = "Block", "Butterfly", "Program", "Slot", "Sparse", "Summand"
 _COMMON = {
     "checking.fields": ("check_equivariance",),
     "normalisation": ("BatchNorm",),
@@ -38,15 +36,30 @@ _RESERVED_ON_SPHERES = (
     *("AvgPool", "MaxPool", "Upsample"),
     *("draw", "faces", "frames", "from_image", "to_image", "vertices"),
 )
+_GRID_HELPERS = {"drawing.grids": ("draw_filters",), **_COMMON}
+_SQUARE = _Surface(
+    ("convolution", "GridConv"),
+    ("windows", "Window"),
+    {**_GRID_HELPERS, "fields": ("FieldType",)},
+    _RESERVED,
+    "on the grid",
+    "batch, {}, height, width",
+)
 _SURFACES = {
-    "grid": _Surface(
-        ("convolution", "GridConv"),
-        ("windows", "Window"),
-        {"drawing.grids": ("draw_filters",), "fields": ("FieldType",), **_COMMON},
-        _RESERVED,
-        {"plan": tuple(sorted([*_PLAN_PARTS, "Feature", "LayerPlan"]))},
-        "grid",
-        "height, width",
+    "line": _SQUARE._replace(space="on a line", shape="batch, {}, length"),
+    "square": _SQUARE,
+    "cubic": _SQUARE._replace(shape="batch, {}, depth, height, width"),
+    "hexagonal": _SQUARE._replace(
+        layer=("hexagonal", "HexagonalConv"),
+        helpers={**_GRID_HELPERS, "hexagonal": ("FieldType",)},
+        space="on the hexagonal grid",
+    ),
+    "group": _SQUARE._replace(
+        layer=("linear", "GroupLinear"),
+        window=("linear", "point_window"),
+        helpers={**_COMMON, "drawing.grids": ("draw_filters",), "linear": ("FieldType",)},
+        space="with no space",
+        shape="..., {}",
     ),
     "icosahedral": _Surface(
         ("icosahedral.convolution", "IcosahedralConv"),
@@ -59,9 +72,8 @@ _SURFACES = {
             **_COMMON,
         },
         (*_RESERVED, *_RESERVED_ON_SPHERES),
-        {"icosahedral.plan": ("CorneredFeature", "IcosahedralPlan"), "plan": _PLAN_PARTS},
-        "icosahedral grid",
-        "vertices",
+        "on the icosahedral grid",
+        "batch, {}, vertices",
     ),
 }
 
@@ -70,10 +82,10 @@ def render_package(
     model: Model, solutions: Sequence[Solution], plans: Sequence[LayerPlan]
 ) -> Package:
     """Render a package that needs only torch and numpy, and numba or Triton for speed."""
-    names, surface = Names(), _SURFACES[model.domain]
+    names, surface = Names(), _SURFACES[model.lattice or model.domain]
     private = surface.layer, surface.window, ("operators", "Operators")
     variables = [names.new(plan.name, "plan").upper() for plan in plans]
-    programs = [program for plan in plans for program in (plan.forward, plan.adjoint)]
+    smallest = [plan.restriction.plan if plan.restriction else plan for plan in plans]
     files = {
         "__init__.py": render(
             "torch/layers.py.j2",
@@ -83,22 +95,45 @@ def render_package(
             surface=surface,
             digest=PENDING,
         ),
-        "_plans.py": _plans_source(dict(zip(variables, plans, strict=True)), names, surface),
-        "_numba.py": numba_source(programs, PENDING),
-        "_triton.py": triton_source(programs, PENDING),
+        "_plans.py": _plans_source(dict(zip(variables, plans, strict=True)), names),
+        "_numba.py": numba_source(_programs([*plans, *smallest]), PENDING),
+        "_triton.py": triton_source(_programs(smallest), PENDING),
     }
     return assemble(model.name, files)
 
 
-def _plans_source(plans: dict[str, LayerPlan], names: Names, surface: _Surface) -> str:
-    """Print the plans, with each distinct feature once."""
+def _programs(plans: Sequence[LayerPlan]) -> list[Program]:
+    return list(dict.fromkeys(program for p in plans for program in (p.forward, p.adjoint)))
+
+
+def _plans_source(plans: dict[str, LayerPlan], names: Names) -> str:
+    """Print each distinct feature once, and then the plans, a subgroup's before its layer's."""
     features: dict[Feature, str] = {}
+    ordered: dict[str, LayerPlan] = {}
     variables: dict[int, str] = {}
-    for plan in plans.values():
+    for variable, plan in plans.items():
+        if plan.restriction is not None:
+            inner = plan.restriction.plan
+            ordered[name := names.new(inner.name, "plan").upper()] = inner
+            variables[id(inner)] = name
+        ordered[variable] = plan
+    for plan in ordered.values():
         for feature in (plan.source, plan.target):
             if feature not in features:
                 features[feature] = names.new(*(s.name for s in feature.summands[:4])).upper()
             variables[id(feature)] = features[feature]
-    values = {**{name: feature for feature, name in features.items()}, **plans}
-    definitions = {name: literal(value, variables) for name, value in values.items()}
-    return render("package/plans.py.j2", definitions=definitions, imports=surface.plans)
+    values = {**{name: feature for feature, name in features.items()}, **ordered}
+    definitions = {}
+    for name, value in values.items():
+        definitions[name] = literal(value, variables)
+        if isinstance(value, LayerPlan):
+            variables |= {
+                id(value.forward): f"{name}.forward",
+                id(value.adjoint): f"{name}.adjoint",
+            }
+    imports: dict[str, list[str]] = {}
+    for module, cls in sorted(
+        (c.__module__, c.__name__) for c in classes_in(tuple(values.values()))
+    ):
+        imports.setdefault(module.partition(".runtime.")[2], []).append(cls)
+    return render("package/plans.py.j2", definitions=definitions, imports=imports)

@@ -2,27 +2,75 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from math import sqrt
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from math import prod, sqrt
 
 from ..algebra import exact, groupoids
 from ..algebra.groupoids import Star
-from ..runtime.plan import Feature, LayerPlan, Summand
+from ..algebra.representations import Representation
+from ..domains import Layer
+from ..runtime.matrices import Kronecker, Permutations
+from ..runtime.plan import Feature, LayerPlan, Matrix, Program, Restriction, Summand
 from ..solver import Entry, Solution, invariants
 from .numbers import dense, sparse, spelled
-from .programs import plan_program
+from .pieces import widest_piece
+from .programs import UnsplitIrrep, plan_program
+from .subgroups import MOST_IN_REGISTERS, restrict
+
+_MOST_IN_A_BUTTERFLY = 120
+_MOST_WORK = 2**17
+"""Entries of the generators in a piece, times the irreps' components and their field's degree."""
+
+_MOST_WRITTEN_OUT = 2048
+"""Entries of a summand's matrices."""
 
 
 def plan_layer(solution: Solution) -> LayerPlan:
-    """Plan a solved layer."""
-    layer, kernel, weights = solution.layer, solution.kernel, solution.dimension
+    """Plan a solved layer, in the irreps of its group, of a subgroup, or of both."""
+    layer = solution.layer
+    star, ends = layer.groupoid.star, (layer.source, layer.target)
+    widest = max(
+        *(widest_piece(end, star) for end in ends),
+        *(part.dimension for end in ends for part in end.summands[star.centre]),
+    )
+    programs = restriction = None
+    if widest <= _MOST_IN_A_BUTTERFLY and _is_quick(layer):
+        with suppress(UnsplitIrrep):
+            programs = _programs(solution)
+    if programs is None or widest > MOST_IN_REGISTERS:
+        inner, source, target, weights = restrict(solution)
+        shape = target.fields * source.fields * inner.dimension, solution.dimension
+        restriction = Restriction(
+            _planned(inner, _programs(inner), None),
+            len(inner.layer.groupoid.star.group),
+            (target.fields, source.fields),
+            _unless_sorted(target.order),
+            _unless_sorted(source.order),
+            sparse(weights, shape),
+        )
+        programs = programs or (restriction.plan.forward, restriction.plan.adjoint)
+    return _planned(solution, programs, restriction)
+
+
+def _unless_sorted(order: tuple[int, ...]) -> tuple[int, ...]:
+    return () if order == tuple(range(len(order))) else order
+
+
+def _is_quick(layer: Layer) -> bool:
     star = layer.groupoid.star
-    source, target = _feature(layer.source, star), _feature(layer.target, star)
-    taps, width = len(star.edges), source.dimension
-    basis = {
-        ((row * width + column) * taps + tap, weight): value
-        for (tap, row, column), combination in kernel.items()
-        for weight, value in combination.items()
-    }
+    generators = star.group.generators
+    matrices = [irrep.matrix(g) for irrep in star.irreps for g in generators]
+    summands = [part for end in (layer.source, layer.target) for part in end.summands[star.centre]]
+    filled = max((part.matrix(g).nnz() for part in summands for g in generators), default=0)
+    components = sum(irrep.dimension for irrep in star.irreps)
+    return components > 0 and filled * components * exact.degree(matrices) ** 3 <= _MOST_WORK
+
+
+def _programs(solution: Solution) -> tuple[Program, Program]:
+    layer, kernel, weights = solution.layer, solution.kernel, solution.dimension
+    star, source, target = layer.groupoid.star, layer.source, layer.target
 
     def forward(tap: int, row: int, column: int) -> dict[int, exact.Number]:
         return kernel.get(Entry(tap, row, column), {})
@@ -30,6 +78,40 @@ def plan_layer(solution: Solution) -> LayerPlan:
     def adjoint(tap: int, row: int, column: int) -> dict[int, exact.Number]:
         return forward(tap, column, row)
 
+    programs = (
+        plan_program(f"{layer.name}.forward", star, source, target, forward, weights),
+        plan_program(f"{layer.name}.adjoint", star, target.dual(), source.dual(), adjoint, weights),
+    )
+    return _in_box(programs[0], layer), _in_box(programs[1], layer)
+
+
+def _in_box(program: Program, layer: Layer) -> Program:
+    """Number the taps as the cells of the stencil's box, which is all that a window knows."""
+    if not layer.cells:
+        return program
+    size = program.source_dimension
+
+    def moved(members: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(layer.cells[member // size] * size + member % size for member in members)
+
+    patch = tuple(b._replace(uses=tuple(map(moved, b.uses))) for b in program.patch)
+    return replace(program, taps=prod(layer.stencil), patch=patch)
+
+
+def _planned(
+    solution: Solution, programs: tuple[Program, Program], restriction: Restriction | None
+) -> LayerPlan:
+    layer = solution.layer
+    star = layer.groupoid.star
+    source, target = _feature(layer.source, star), _feature(layer.target, star)
+    taps, width = prod(layer.stencil), source.dimension
+    cells = layer.cells or range(taps)
+    basis = {
+        ((row * width + column) * taps + cells[tap], weight): value
+        for (tap, row, column), combination in solution.kernel.items()
+        for weight, value in combination.items()
+    }
+    forward, adjoint = programs
     return LayerPlan(
         name=layer.name,
         stencil=layer.stencil,
@@ -37,32 +119,30 @@ def plan_layer(solution: Solution) -> LayerPlan:
         target=target,
         fingerprint=_fingerprint(solution),
         deviations=_deviations(solution, target),
-        basis=sparse(basis, (target.dimension * width * taps, weights)),
-        forward=plan_program(
-            f"{layer.name}.forward", star, layer.source, layer.target, forward, weights
-        ),
-        adjoint=plan_program(
-            f"{layer.name}.adjoint",
-            star,
-            layer.target.dual(),
-            layer.source.dual(),
-            adjoint,
-            weights,
-        ),
+        basis=sparse(basis, (target.dimension * width * taps, solution.dimension)),
+        forward=forward,
+        adjoint=adjoint,
+        restriction=restriction,
     )
 
 
 def _feature(feature: groupoids.Feature, star: Star) -> Feature:
-    elements = star.group.elements
-    summands = tuple(
-        Summand(
-            part.name,
-            matrices=tuple(dense(part.matrix(g)) for g in elements),
-            invariants=dense(invariants(part, star.centre)),
-        )
-        for part in feature.summands[star.centre]
-    )
-    return Feature(tuple(map(dense, elements)), summands)
+    parts = feature.summands[star.centre]
+    summands = {
+        part: Summand(part.name, _matrices(part, star), dense(invariants(part, star.centre)))
+        for part in dict.fromkeys(parts)
+    }
+    return Feature(tuple(map(dense, star.group.elements)), tuple(summands[part] for part in parts))
+
+
+def _matrices(part: Representation, star: Star) -> Sequence[Matrix]:
+    group = star.group
+    if len(group) * part.dimension**2 > _MOST_WRITTEN_OUT:
+        if part.factors:
+            return Kronecker(tuple(_matrices(factor, star) for factor in part.factors))
+        if all(exact.images(part.matrix(g)) for g in group.generators):
+            return Permutations(tuple(tuple(exact.images(part.matrix(g))) for g in group.elements))
+    return tuple(dense(part.matrix(g)) for g in group.elements)
 
 
 def _deviations(solution: Solution, target: Feature) -> tuple[float, ...]:

@@ -1,6 +1,7 @@
 """The border between exact numbers and float64."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from ..algebra import exact
 from ..runtime.plan import Matrix, Sparse
@@ -14,7 +15,10 @@ def rounded(value: exact.Number) -> float:
 
 def dense(matrix: exact.Matrix) -> Matrix:
     """Round a whole matrix."""
-    return tuple(tuple(map(rounded, row)) for row in matrix.to_list())
+    rows: list[list[float]] = [[0] * matrix.shape[1] for _ in range(matrix.shape[0])]
+    for (i, j), value in exact.entries(matrix).items():
+        rows[i][j] = rounded(value)
+    return tuple(map(tuple, rows))
 
 
 def sparse(entries: Mapping[tuple[int, int], exact.Number], shape: tuple[int, int]) -> Sparse:
@@ -22,6 +26,7 @@ def sparse(entries: Mapping[tuple[int, int], exact.Number], shape: tuple[int, in
     return Sparse.of(((*at, rounded(value)) for at, value in entries.items() if value), shape)
 
 
+@lru_cache(maxsize=1024, typed=True)
 def spelled(value: exact.Number) -> str:
     """Write a number for a fingerprint, in a way that no version of sympy changes."""
     number = exact.expression(value)

@@ -7,13 +7,25 @@ Nothing here asks whether the irrep is of real, complex or quaternionic type.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from ..algebra.exact import Matrix, Number, entries, row_space, scaled, stack, to_float, unflatten
+from ..algebra.exact import (
+    Matrix,
+    Number,
+    entries,
+    from_entries,
+    frozen,
+    row_space,
+    scaled,
+    stack,
+    to_float,
+    unflatten,
+)
 from ..algebra.groupoids import Feature, Star
 from ..algebra.groups import FiniteGroup
-from ..algebra.representations import Representation, equivariant_maps
+from ..algebra.representations import Representation, dual, equivariant_maps
 from ..runtime.plan import Block, Butterfly, Program, Slot
 from .numbers import dense, sparse
 from .pieces import Piece, feature_pieces, patch_pieces
@@ -23,6 +35,12 @@ Kernel = Callable[[int, int, int], Mapping[int, Number]]
 
 Copies = Mapping[Representation, list[int]]
 """For each irrep, the components to which its block is applied."""
+
+_SOLVED: WeakKeyDictionary[FiniteGroup, dict[Hashable, list[Matrix]]] = WeakKeyDictionary()
+
+
+class UnsplitIrrep(ArithmeticError):
+    """What was derived as an irrep is a multiple of one, whose parts were not found."""
 
 
 class _Map(NamedTuple):
@@ -36,12 +54,9 @@ class _Side:
     """The patch or the target of a program, with its equivariant maps to every irrep."""
 
     def __init__(self, pieces: list[Piece], star: Star) -> None:
-        self.pieces = pieces
+        self.pieces, self._group = pieces, star.group
         self.maps = {
-            (piece, irrep): unflatten(
-                equivariant_maps(piece.representation, irrep, star.group),
-                piece.representation.dimension,
-            )
+            (piece, irrep): _maps(piece.representation, irrep, star.group)
             for piece in pieces
             for irrep in star.irreps
         }
@@ -64,31 +79,51 @@ class _Side:
             for copy in range(len(components)):
                 yield from (Slot(block, copy, first + index, count) for index in range(count))
 
-    def analysis(self, piece: Piece, copies: Copies) -> Matrix:
-        """Return the matrix from a piece's components to its coordinates in these irreps."""
-        rows = (
-            matrix[component, :]
-            for irrep, components in copies.items()
-            for component in components
-            for matrix in self.maps[piece, irrep]
+    def analysis(self, piece: Piece, copies: Copies) -> list[Matrix]:
+        """Return, irrep by irrep, the matrix from a piece's components to its coordinates."""
+        size = piece.representation.dimension
+        return [_rows(self.maps[piece, irrep], used, size) for irrep, used in copies.items()]
+
+    def synthesis(self, piece: Piece, copies: Copies) -> list[Matrix]:
+        """Return the inverse of `analysis`, transposed to have the same shape of rows.
+
+        This rescales the maps, so that the inverse's factors, such as 1/8, end up in the weights.
+        """
+        size, parts = piece.representation.dimension, []
+        for irrep, used in copies.items():
+            if maps := self.maps[piece, irrep]:
+                # The dual's maps span the vectors that the other irreps' coordinates do not see.
+                span = _rows(_maps(dual(piece.representation), irrep, self._group), used, size)
+                inverse = (span * _rows(maps, used, size).transpose()).inv().to_sparse() * span
+                rows = inverse.to_dod()
+                scales = [_largest(rows[index].values()) for index in range(len(maps))]
+                self.maps[piece, irrep] = [*map(scaled, maps, scales)]
+                undo = {(i, i): scales[i % len(maps)] ** -1 for i in range(len(rows))}
+                parts.append(from_entries(undo, len(rows), len(rows)) * inverse)
+        return parts
+
+    def is_complete(self, every_irrep: Copies) -> bool:
+        """Tell whether each piece has just as many coordinates as components."""
+        return all(
+            sum(len(self.maps[piece, irrep]) * len(used) for irrep, used in every_irrep.items())
+            == piece.representation.dimension
+            for piece in self.pieces
         )
-        return stack(rows, piece.representation.dimension)
 
-    def synthesis(self, piece: Piece, every_irrep: Copies) -> Matrix:
-        """Return the inverse of `analysis`, transposed to have the same shape of rows."""
-        return self.analysis(piece, every_irrep).inv().transpose().to_sparse()
 
-    def normalise(self, piece: Piece, every_irrep: Copies) -> None:
-        """Scale the maps so that the inverse's factors, such as 1/8, end up in the weights."""
-        synthesis = self.synthesis(piece, every_irrep).to_dod()
-        row = 0
-        for irrep, components in every_irrep.items():
-            maps = self.maps[piece, irrep]
-            self.maps[piece, irrep] = [
-                scaled(matrix, _largest(synthesis[row + index].values()))
-                for index, matrix in enumerate(maps)
-            ]
-            row += len(maps) * len(components)
+def _maps(source: Representation, irrep: Representation, group: FiniteGroup) -> list[Matrix]:
+    """Solve once for both programs, both sides and every layer of a group."""
+    solved = _SOLVED.setdefault(group, {})
+    key = irrep, source.dimension, *(frozen(source.matrix(g)) for g in group.generators)
+    if key not in solved:
+        solved[key] = unflatten(equivariant_maps(source, irrep, group), source.dimension)
+    return solved[key]
+
+
+def _rows(maps: list[Matrix], components: list[int], width: int) -> Matrix:
+    rows = (matrix.to_dod()[component] for component in components for matrix in maps)
+    found = {(i, j): value for i, row in enumerate(rows) for j, value in row.items()}
+    return from_entries(found, len(maps) * len(components), width)
 
 
 def _largest(values: Iterable[Number]) -> Number:
@@ -103,6 +138,8 @@ def plan_program(
     patch = _Side(patch_pieces(source, star), star)
     centre = _Side(feature_pieces(target, star), star)
     every_irrep = {irrep: _independent_components(irrep, star.group) for irrep in star.irreps}
+    if not (patch.is_complete(every_irrep) and centre.is_complete(every_irrep)):
+        raise UnsplitIrrep
     shared = {
         irrep: components
         for irrep, components in every_irrep.items()
@@ -112,13 +149,10 @@ def plan_program(
         _butterfly(piece, patch.analysis(piece, shared), tuple(patch.slots(piece, shared)))
         for piece in patch.pieces
     ]
-    scatter = []
-    for piece in centre.pieces:
-        centre.normalise(piece, every_irrep)
-        slots = tuple(centre.slots(piece, shared))
-        # With the shared irreps first, the first rows are the ones in use.
-        synthesis = centre.synthesis(piece, shared | every_irrep)[: len(slots), :]
-        scatter.append(_butterfly(piece, synthesis, slots))
+    scatter = [
+        _butterfly(piece, centre.synthesis(piece, shared), tuple(centre.slots(piece, shared)))
+        for piece in centre.pieces
+    ]
 
     source_dimension = source.at(star.centre).dimension
     blocks = []
@@ -142,8 +176,9 @@ def plan_program(
     )
 
 
-def _butterfly(piece: Piece, matrix: Matrix, slots: tuple[Slot, ...]) -> Butterfly:
-    return Butterfly(piece.representation.name, dense(matrix), slots, tuple(piece.uses))
+def _butterfly(piece: Piece, parts: list[Matrix], slots: tuple[Slot, ...]) -> Butterfly:
+    matrix = tuple(row for part in parts for row in dense(part))
+    return Butterfly(piece.representation.name, matrix, slots, tuple(piece.uses))
 
 
 def _independent_components(irrep: Representation, group: FiniteGroup) -> list[int]:

@@ -26,6 +26,8 @@ def suits_triton(plan: LayerPlan, fields: tuple[int, int]) -> bool:
     It is not if its tiles would be mostly padding, if little arithmetic is saved, or if the
     features have so many kinds of summand that compiling would take minutes.
     """
+    if plan.restriction is not None:
+        fields, plan = plan.restriction.widened(fields), plan.restriction.plan
     return min(fields) >= _TRITON_LEAST_FIELDS and all(
         program.dense_products >= _TRITON_LEAST_SAVING * program.products
         and len(program.patch) * len(program.target) <= _TRITON_MOST_LOOPS

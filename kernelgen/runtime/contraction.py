@@ -23,6 +23,11 @@ class Convolution(NamedTuple):
     window: Window | Atlas
     channels_last: bool
 
+    @property
+    def dimensions(self) -> int:
+        """The number of axes of its tensors. An atlas has its nodes in one row of an image."""
+        return 2 + len(self.window.stencil) if isinstance(self.window, Window) else 4
+
     def empty_output(self, x: Tensor, weight: Tensor) -> Tensor:
         """Allocate the result for an input."""
         channels = weight.shape[0] * self.plan.forward.target_dimension

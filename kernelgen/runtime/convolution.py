@@ -1,28 +1,32 @@
 """The module behind every generated grid layer."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .contraction import Convolution
-from .cpu.costs import profitable_sizes
-from .eager import needed
+from .backends import Choice
 from .expansion import Expansion, dense_filter, filter_expansion
 from .fields import FieldType
 from .layouts import in_layout, is_channels_last
-from .modules import autocast_dtype
 from .sampling import (
     PADDING_MODES,
     Setting,
     averaged,
     centred,
     is_ordinary,
+    on_both_sides,
     symmetric_window,
 )
 from .stencil_layers import Common, StencilLayer
-from .windows import Sizes
+from .transposed import at_stride_one, dense_transposed, read_size, spare_pixels, spread
+from .windows import Sizes, Window
+
+_CONVOLUTIONS = F.conv1d, F.conv2d, F.conv3d
+_GROUPED = Choice("torch", "groups of fields are too narrow for the irrep basis to pay")
+_TRANSPOSED = Choice("torch", "its transposed kernel skips the zeros between the samples")
 
 
 class _Tables(NamedTuple):
@@ -43,13 +47,18 @@ class GridConv(StencilLayer[_Tables]):
         stride: Takes ceil(size / stride) samples on each axis, centred, so the symmetry holds.
         padding: A number of pixels, "valid" for none, or "same" to keep the size at stride 1.
         padding_mode: "zeros", "reflect", "replicate" or "circular".
+        groups: Splits the fields into this many sets that do not meet. `in_fields` is depthwise.
+        transposed: Whether to be the adjoint of such a layer, so that a stride enlarges the image.
         bias: Whether to add a learnt invariant vector, if the output feature has any.
         backend: "auto", "triton", "numba" or "torch". One asked for by name runs or raises.
 
     Attributes:
-        weight: [out_fields, in_fields, dimension], the coefficients in the exact basis.
+        weight: [out_fields, in_fields / groups, dimension], the coefficients in the exact basis.
         bias: [out_fields, invariants], or None.
     """
+
+    transposed = False
+    _through_centre = False
 
     def __init__(
         self,
@@ -59,18 +68,27 @@ class GridConv(StencilLayer[_Tables]):
         stride: Setting = 1,
         padding: Setting | str = "same",
         dilation: Setting = 1,
+        groups: int = 1,
+        transposed: bool = False,
         bias: bool = True,
         padding_mode: str = "zeros",
         backend: str = "auto",
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(in_fields, out_fields, bias, backend, device, dtype)
+        super().__init__(in_fields, out_fields, bias, backend, device, dtype, groups)
         plan = self.plan
         self._window = symmetric_window(plan.stencil, plan.source, stride, padding, dilation)
         if padding_mode not in PADDING_MODES:
             raise ValueError(f"padding_mode must be one of {PADDING_MODES}, got {padding_mode!r}")
-        self.padding_mode = padding_mode
+        if transposed and padding_mode not in ("zeros", "circular"):
+            raise ValueError(
+                f"a transposed layer pads with 'zeros' or 'circular', got {padding_mode!r}"
+            )
+        reaches = [d * (k - 1) for d, k in zip(self.dilation, plan.stencil, strict=True)]
+        if transposed and padding_mode == "circular" and [2 * p for p in self.padding] != reaches:
+            raise ValueError("a transposed layer with circular padding needs padding='same'")
+        self.padding_mode, self.transposed = padding_mode, bool(transposed)
         self._refresh_tables()
 
     @property
@@ -99,62 +117,121 @@ class GridConv(StencilLayer[_Tables]):
         return self._window.dilation
 
     def dense_weight(self) -> Tensor:
-        """Return the filter [out channels, in channels, height, width] of these weights."""
-        return dense_filter(self.plan, self.weight, self._tables.filters[0], False)
+        """Return the filter that torch's convolution, or its transposed one, would take."""
+        dense = dense_filter(self.plan, self.weight, self._tables.filters[0], False)
+        return self._as_transposed(dense) if self.transposed else dense
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Map [batch, in channels, height, width] to [batch, out channels, height', width']."""
-        plan, tables, window = self.plan, self._tables, self._window
-        if not (isinstance(x, Tensor) and x.dim() == 4 and x.shape[1] == tables.common.in_channels):
-            return self.forward(self._batched(x))[0]
-        weight, bias = self.weight, self.dense_bias()
-        channels_last = is_channels_last(x)
+    def forward(self, x: Tensor, output_size: int | Sequence[int] | None = None) -> Tensor:
+        """Map [batch, in channels, *space] to [batch, out channels, *space'].
+
+        `output_size` chooses among the sizes that a transposed layer with a stride can give.
+        """
+        axes, channels = len(self.plan.stencil), self._tables.common.in_channels
+        if not (isinstance(x, Tensor) and x.dim() == axes + 2 and x.shape[1] == channels):
+            return self.forward(self._batched(x), output_size)[0]
+        if output_size is None:
+            return self._convolve(x, None)
+        if not self.transposed:
+            raise ValueError(
+                f"{type(self).__name__} takes an output_size only with transposed=True"
+            )
+        return self._convolve(x, read_size(output_size, axes))
+
+    def _convolve(self, x: Tensor, output_size: Sizes | None) -> Tensor:
+        weight, bias, channels_last = self.weight, self.dense_bias(), is_channels_last(x)
         backend, _ = self._choose(x, weight, channels_last)
-        is_ordinary = tables.is_ordinary and self.padding_mode == "zeros" and x.numel()
+        if not self.transposed:
+            return self._correlate(x, weight, bias, self._window, backend, channels_last)
+        window, name = self._window, type(self).__name__
+        is_circular = self.padding_mode == "circular"
+        spare = spare_pixels(x.shape[2:], window, output_size, self._through_centre, name)
+        if is_circular:
+            spare = self._circular_spare(x, output_size)
+        elif backend == "torch" and max(window.stride) > 1:
+            dense = dense_filter(self.plan, weight, self._tables.filters[0], False)
+            y = dense_transposed(x, self._as_transposed(dense), bias, window, spare, self.groups)
+            return in_layout(y, channels_last)
+        inner, crops = at_stride_one(window)
+        x = spread(x, window.stride, spare)
+        y = self._correlate(x, weight, bias, inner, backend, channels_last)
+        return in_layout(F.pad(y, on_both_sides(crops)) if any(crops) else y, channels_last)
+
+    def _correlate(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        window: Window,
+        backend: str,
+        channels_last: bool,
+    ) -> Tensor:
+        """Pad, apply the kernels, and sample."""
+        plan, tables, mode, groups = self.plan, self._tables, self.padding_mode, self.groups
+        is_ordinary = tables.is_ordinary and mode == "zeros" and x.numel()
         if not is_ordinary:
-            x, window = centred(x, window, self.padding_mode, type(self).__name__)
+            x, window = centred(x, window, mode, type(self).__name__, self._through_centre)
             if backend != "numba":  # whose kernels average as they gather
                 x, window = averaged(x, window)
         if (y := self._in_irreps(x, weight, bias, window, backend, channels_last)) is not None:
             return y
         dense = dense_filter(plan, weight, tables.filters[int(channels_last)], channels_last)
-        y = F.conv2d(x, dense, bias, window.stride, window.padding, window.dilation)
+        y = _CONVOLUTIONS[len(plan.stencil) - 1](x, dense, bias, *window[1:4], groups)
         return y if is_ordinary else in_layout(y, channels_last)
 
     def explain(self, x: Tensor) -> str:
         """Say which back end runs for this input, and why."""
         x = self._batched(x)
-        window, layout = self._window, is_channels_last(x)
-        backend, reason = self._choose(x, self.weight, layout)
-        if backend == "auto":
-            x, window = averaged(*centred(x, window, self.padding_mode, self.plan.name))
-            conv = Convolution(self.plan, window, layout)
-            operands = x.to(autocast_dtype(x) or x.dtype), self.weight, self.dense_bias()
-            verdict = self._tuner(backend).decide(conv, *operands, needed(*operands))
-            backend, reason = "torch" if verdict.is_dense else "triton", verdict.reason
-        return self._explained(backend, reason)
+        choice, window = self._choose(x, self.weight, is_channels_last(x)), self._window
+        if choice.backend == "auto":
+            window = at_stride_one(window)[0] if self.transposed else window
+            x, window = centred(x, window, self.padding_mode, self.plan.name, self._through_centre)
+            choice = self._timed(choice, *averaged(x, window))
+        return self._explained(*choice)
 
     def extra_repr(self) -> str:
         """Describe the types and settings."""
         return (
             f"{self.in_type} -> {self.out_type}, size={self.plan.stencil}, stride={self.stride}, "
-            f"padding={self.padding}, dilation={self.dilation}, bias={self.bias is not None}, "
-            f"padding_mode={self.padding_mode!r}, backend={self.backend!r}"
+            f"padding={self.padding}, dilation={self.dilation}, "
+            + f"groups={self.groups}, " * (self.groups > 1)
+            + "transposed=True, " * self.transposed
+            + f"bias={self.bias is not None}, padding_mode={self.padding_mode!r}, "
+            f"backend={self.backend!r}"
         )
+
+    def _choose(self, x: Tensor, weight: Tensor, channels_last: bool) -> Choice:
+        choice = super()._choose(x, weight, channels_last)
+        if self.backend == "auto" and self.groups > 1:
+            return _GROUPED
+        is_sparse = self.transposed and max(self.stride) > 1 and self.padding_mode == "zeros"
+        return _TRANSPOSED if self.backend == "auto" and is_sparse else choice
+
+    def _circular_spare(self, x: Tensor, output_size: Sizes | None) -> Sizes:
+        """Round a circle, the samples are evenly spaced only if the stride multiplies the size."""
+        size = tuple([n * stride for n, stride in zip(x.shape[2:], self.stride, strict=True)])
+        if output_size is not None and output_size != size:
+            raise ValueError(
+                f"{type(self).__name__} with circular padding multiplies the size by its stride, "
+                f"so output_size can only be {list(size)}, got {list(output_size)}."
+            )
+        return tuple([stride - 1 for stride in self.stride])
+
+    def _as_transposed(self, dense: Tensor) -> Tensor:
+        """Rewrite a filter as torch's transposed convolutions take it: [in, out / groups, ...]."""
+        swapped = dense.unflatten(0, (self.groups, -1)).transpose(1, 2).flatten(0, 1)
+        flipped: Tensor = swapped.flip(list(range(2, dense.dim())))
+        return flipped
 
     def _batched(self, x: Tensor) -> Tensor:
         """Refuse a wrong shape, and give a single image a batch axis."""
-        is_single = isinstance(x, Tensor) and x.dim() == 3
+        is_single = isinstance(x, Tensor) and x.dim() == len(self.plan.stencil) + 1
         self.in_type.check(x, type(self).__name__, batched=not is_single)
         return x[None] if is_single else x
 
     def _make_tables(self) -> _Tables:
-        plan, weight, window = self.plan, self.weight, self._window
-        fields, layouts = (self.out_fields, self.in_fields), (False, True)
+        window = at_stride_one(self._window)[0] if self.transposed else self._window
         return _Tables(
-            self._common(
-                [profitable_sizes(plan, window, fields, weight.itemsize, at) for at in layouts]
-            ),
-            [filter_expansion(plan, weight, layout) for layout in layouts],
+            self._estimated(window),
+            [filter_expansion(self.plan, self.weight, layout) for layout in (False, True)],
             is_ordinary(window),
         )

@@ -12,6 +12,10 @@ from .plan import LayerPlan, Sparse
 _SMALL = 2**12
 """Up to this many entries, multiplying by a field pair's basis beats gathering."""
 
+_MANY_TERMS = 4
+_MOST_IN_A_PRODUCT = 2**22
+"""So it does up to this many, if an entry sums many weights."""
+
 
 @dataclass(frozen=True)
 class Expansion:
@@ -26,7 +30,8 @@ class Expansion:
     columns: Tensor  # `row`, expanded once for all calls
     values: Tensor | None
     is_identity: bool = False
-    matrix: Tensor | None = None  # for a filter that needs no reordering: a product is faster
+    matrix: Tensor | None = None  # one pair of fields' dense basis, where a product is faster
+    parts: tuple[int, ...] = ()  # the axes of that product, if the source fields must move inward
 
     @staticmethod
     def of(columns: NDArray[np.int64], values: NDArray[np.float64], like: Tensor) -> "Expansion":
@@ -48,8 +53,21 @@ class Expansion:
             entries = entries * (self.values if is_ready else self.values.to(rows))
         return entries if self.terms == 1 else entries.unflatten(1, (self.terms, -1)).sum(1)
 
+    def of_pairs(self, weight: Tensor) -> Tensor:
+        """Map [target fields, source fields, weights] to the entries, in the order of memory."""
+        if self.matrix is None:
+            return self(weight.flatten(1))
+        entries = weight @ self.matrix.to(weight)
+        if not self.parts:
+            return entries
+        return torch.unflatten(entries, 2, self.parts).transpose(1, 2).contiguous()
+
     def pull_back(self, gradient: Tensor, coefficients: int) -> Tensor:
         """Apply the transpose: map [rows, entries] to [rows, coefficients]."""
+        if self.matrix is not None:
+            outer, inner = self.parts or (1, self.matrix.shape[1])
+            entries = gradient.view(len(gradient), outer, -1, inner).transpose(1, 2)
+            return (entries.flatten(2) @ self.matrix.to(gradient).T).flatten(1)
         terms = gradient.repeat(1, self.terms) if self.terms > 1 else gradient
         if self.values is not None:
             terms = terms * self.values
@@ -65,29 +83,40 @@ def field_expansion(matrix: Sparse, like: Tensor) -> Expansion:
 
 def filter_expansion(plan: LayerPlan, weight: Tensor, channels_last: bool) -> Expansion:
     """Return the expansion from an output field's weights to its filters, in memory order."""
-    shape = -1, plan.target.dimension, 1, plan.source.dimension, plan.taps
-    columns, values = plan.basis.padded()
-    columns = columns.reshape(shape) + np.arange(weight.shape[1])[:, None, None] * plan.dimension
-    values = np.broadcast_to(values.reshape(shape), columns.shape)
-    if channels_last:
-        columns, values = np.moveaxis(columns, -1, 2), np.moveaxis(values, -1, 2)
-    expansion = Expansion.of(columns, values, weight)
-    fields_are_outermost = plan.target.dimension == 1 and (plan.taps == 1 or not channels_last)
-    entries = plan.basis.shape[0]
-    if not (fields_are_outermost or weight.shape[1] == 1) or entries * plan.dimension > _SMALL:
-        return expansion
-    first_field = np.s_[..., 0, :] if channels_last else np.s_[:, :, 0]
-    matrix = np.zeros((plan.dimension, entries))
-    for term, factors in zip(columns[first_field], values[first_field], strict=True):
-        matrix[term.ravel(), np.arange(entries)] += factors.ravel()
-    return replace(expansion, matrix=torch.from_numpy(matrix).to(weight))
+    shape = plan.target.dimension, plan.source.dimension, plan.taps
+    return pair_expansion(plan.basis, shape, weight, channels_last)
+
+
+def pair_expansion(
+    basis: Sparse, shape: tuple[int, int, int], weight: Tensor, channels_last: bool
+) -> Expansion:
+    """Expand each pair of fields to [out, in, taps], with the source fields just outside `in`."""
+    (height, width, taps), (entries, dimension) = shape, basis.shape
+    outer = height * (taps if channels_last else 1)
+    is_in_order = outer == 1 or weight.shape[1] == 1
+    is_small = is_in_order and entries * dimension <= _SMALL
+    is_filled = (
+        len(basis.values) > _MANY_TERMS * entries and entries * dimension <= _MOST_IN_A_PRODUCT
+    )
+    places = np.arange(entries).reshape(height, 1, width, taps)
+    places = np.moveaxis(places, -1, 1) if channels_last else places
+    if is_small or is_filled:
+        matrix = np.zeros(basis.shape)
+        matrix[basis.rows, basis.columns] = basis.values
+        product = torch.from_numpy(matrix[places.ravel()].T.copy()).to(weight)
+        nothing = Expansion.of(np.zeros((1, 0), np.int64), np.ones(0), weight)
+        return replace(
+            nothing, matrix=product, parts=() if is_in_order else (outer, entries // outer)
+        )
+    (columns, values), order = basis.padded(), places.reshape(outer, 1, -1)
+    columns = columns[:, order] + np.arange(weight.shape[1])[:, None] * dimension
+    return Expansion.of(columns, np.broadcast_to(values[:, order], columns.shape), weight)
 
 
 def dense_filter(plan: LayerPlan, weight: Tensor, expand: Expansion, channels_last: bool) -> Tensor:
-    """Return the filter [out channels, in channels, *stencil] that `conv2d` takes."""
-    matrix = expand.matrix
-    entries = expand(weight.flatten(1)) if matrix is None else weight @ matrix.to(weight)
-    channels = weight.shape[1] * plan.forward.source_dimension
+    """Return the filter [out channels, in channels, *stencil] that torch's convolutions take."""
+    entries = expand.of_pairs(weight)
+    channels = weight.shape[1] * plan.widths[1]
     if channels_last:
-        return entries.view(-1, *plan.stencil, channels).permute(0, 3, 1, 2)
+        return entries.view(-1, *plan.stencil, channels).movedim(-1, 1)
     return entries.view(-1, channels, *plan.stencil)

@@ -7,10 +7,12 @@ from .windows import Sizes
 
 
 def is_channels_last(x: Tensor) -> bool:
-    """Tell whether a pixel's channels are adjacent in memory."""
+    """Tell whether a pixel's channels are adjacent in memory. torch has no such 1-D layout."""
     strides = x.stride()
     # Branching makes a plain bool of symbolic sizes.
-    return True if strides[1] == 1 and strides[-1] == x.shape[1] else False  # noqa: SIM210
+    if strides[1] != 1 or len(strides) == 3:
+        return False
+    return True if strides[-1] == x.shape[1] or x.shape[2:].numel() == 1 else False  # noqa: SIM210
 
 
 def allocate(like: Tensor, channels: int, size: Sizes, channels_last: bool) -> Tensor:
@@ -41,4 +43,6 @@ def node_strides(x: Tensor) -> tuple[int, int, int]:
 
 
 def _memory_format(x: Tensor, channels_last: bool) -> torch.memory_format:
-    return torch.channels_last if channels_last and x.dim() == 4 else torch.contiguous_format
+    if not channels_last or x.dim() < 4:
+        return torch.contiguous_format
+    return torch.channels_last if x.dim() == 4 else torch.channels_last_3d

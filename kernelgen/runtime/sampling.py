@@ -59,8 +59,18 @@ def is_ordinary(window: Window) -> bool:
     return max(window.stride) == 1 and min(window.output_size((1,) * len(window.stride))) >= 1
 
 
-def centred(x: Tensor, window: Window, mode: str, user: str) -> tuple[Tensor, Window]:
-    """Return the input and the window that take this input's samples centred."""
+def on_both_sides(pixels: Sequence[int]) -> list[int]:
+    """Return what `F.pad` takes to add these pixels to both ends of each axis."""
+    return [side for count in reversed(pixels) for side in (count, count)]
+
+
+def centred(
+    x: Tensor, window: Window, mode: str, user: str, through_centre: bool = False
+) -> tuple[Tensor, Window]:
+    """Return the input and the window that take this input's samples centred.
+
+    With `through_centre`, the middle pixel of an odd size is always one of them.
+    """
     slacks = []
     for size, extent, stride, padding, dilation, _ in zip(x.shape[2:], *window, strict=True):
         least = max(dilation * (extent - 1) + 1 - 2 * padding, 1)
@@ -77,11 +87,12 @@ def centred(x: Tensor, window: Window, mode: str, user: str) -> tuple[Tensor, Wi
                 f"{stride}, got {list(x.shape[2:])}. Resize the input, or use another padding_mode."
             )
         # index() makes a compiled graph specialise on the remainder, and not on the size.
-        slacks.append(operator.index((size + 2 * padding - dilation * (extent - 1) - 1) % stride))
+        last = size + 2 * padding - dilation * (extent - 1) - 1
+        slacks.append(operator.index(last % (stride * (1 + through_centre))))
 
     paddings = window.padding
     if mode != "zeros" and any(paddings):
-        x = F.pad(x, [side for padding in reversed(paddings) for side in (padding, padding)], mode)
+        x = F.pad(x, on_both_sides(paddings), mode)
         paddings = (0,) * len(paddings)
 
     # Split the pixels past the last sample between both ends. An odd one widens the box.
@@ -101,16 +112,30 @@ def averaged(x: Tensor, window: Window) -> tuple[Tensor, Window]:
     if max(box) == 1:
         return x, window
     ones = (1,) * len(box)
+    if max(stencil) == 1 and max(padding) == 0:
+        return box_average(x, box, padding, stride), Window(stencil, ones, padding, dilation, ones)
+    inner = tuple([min(size - 1, pixels) for size, pixels in zip(box, padding, strict=True)])
+    outer = tuple([pixels - used for pixels, used in zip(padding, inner, strict=True)])
+    return box_average(x, box, inner), Window(stencil, stride, outer, dilation, ones)
+
+
+def box_average(x: Tensor, box: Sizes, padding: Sizes, stride: Sizes | None = None) -> Tensor:
+    """Average one or two pixels along each axis, counting the padding as zeros."""
+    if max(box) == 1:
+        return x
     if x.is_mps:  # whose channels-last pooling has a wrong gradient
         x = x.contiguous()
-    if max(stencil) == 1 and max(padding) == 0:
-        return F.avg_pool2d(x, box, stride), Window(stencil, ones, padding, dilation, ones)
     # Channels first, the CPU's pooling takes several times as long as the convolution.
-    if x.is_cpu and x.shape[1] >= _CHANNELS_TO_VECTORISE:
+    if x.is_cpu and x.shape[1] >= _CHANNELS_TO_VECTORISE and stride is None:
         x = in_layout(x, channels_last=True)
-    inner = [min(size - 1, pixels) for size, pixels in zip(box, padding, strict=True)]
-    outer = tuple([pixels - used for pixels, used in zip(padding, inner, strict=True)])
-    if not x.is_cpu and any(inner):
-        # CUDA's channels-last pooling ignores its padding in the gradient.
-        x, inner = F.pad(x, [inner[1], inner[1], inner[0], inner[0]]), [0, 0]
-    return F.avg_pool2d(x, box, ones, inner), Window(stencil, stride, outer, dilation, ones)
+    # CUDA's channels-last pooling ignores its padding in the gradient.
+    if any(padding) and not (x.is_cpu and len(box) == 2):
+        x, padding = F.pad(x, on_both_sides(padding)), (0,) * len(box)
+    if len(box) == 2:
+        return F.avg_pool2d(x, box, stride or 1, padding)
+    # torch's other poolings are slower than sums, and lack half precision on the CPU.
+    for axis, (size, step) in enumerate(zip(box, stride or (1,) * len(box), strict=True), start=2):
+        count, before = x.shape[axis] - size + 1, [slice(None)] * axis
+        first, last = (x[(*before, slice(at, at + count, step))] for at in (0, size - 1))
+        x = first.lerp(last, 0.5) if size > 1 else first
+    return x

@@ -35,6 +35,12 @@ class Spec:
     name: str
     domain: Value
     layers: tuple[LayerSpec, ...]
+    features: Value | None
+
+    def refuse_features(self) -> None:
+        """Refuse `features`, in a domain whose nodes have no one group to give matrices for."""
+        if self.features is not None:
+            self.features.fail("this type of domain has only its own features. Remove the key.")
 
 
 def read_spec(source: Source) -> Spec:
@@ -44,10 +50,10 @@ def read_spec(source: Source) -> Spec:
     else:
         root, default_name = parse_file(Path(source)), Path(source).stem
     example = "{Conv: {in: regular, out: regular, size: 3}}"
-    keys = root.keys({"domain": "{type: grid, group: D4}", "layers": example}, ["name"])
+    keys = root.keys({"domain": "{type: grid, group: D4}", "layers": example}, ["name", "features"])
 
     if "name" in keys:
-        name = _identifier(keys["name"])
+        name = identifier(keys["name"])
     elif fault := _name_fault(default_name):
         root.fail(
             f"the package is named after the file, but {quoted(default_name)} {fault}. "
@@ -59,11 +65,12 @@ def read_spec(source: Source) -> Spec:
     pairs = keys["layers"].pairs(f"a mapping from names to layers, such as {example}")
     if not 1 <= len(pairs) <= MAX_LAYERS:
         keys["layers"].fail(f"found {len(pairs)} layers, expected 1 to {MAX_LAYERS}.")
-    layers = tuple(LayerSpec(_identifier(key), key, settings) for key, settings in pairs)
-    return Spec(name, keys["domain"], layers)
+    layers = tuple(LayerSpec(identifier(key), key, settings) for key, settings in pairs)
+    return Spec(name, keys["domain"], layers, keys.get("features"))
 
 
-def _identifier(value: Value) -> str:
+def identifier(value: Value) -> str:
+    """Read a name that is safe to write into Python."""
     name = value.text()
     if fault := _name_fault(name):
         value.fail(f"the name {quoted(name)} {fault}. Try {_repaired(name)!r}.")

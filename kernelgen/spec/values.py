@@ -114,6 +114,11 @@ class Value:
             self.fail("found an empty list, expected at least one item.")
         return [self._child(node, self.path) for node in self.node.value]
 
+    def as_list(self) -> "Value":
+        """Return a list that holds just this value."""
+        node = yaml.SequenceNode("tag:yaml.org,2002:seq", [self.node], self.node.start_mark)
+        return Value(node, self.file, self.path)
+
     def pairs(self, expected: str) -> list[tuple["Value", "Value"]]:
         """Read a mapping as (key, value), with `<<` merged in and repeated keys refused."""
         found: dict[str, tuple[Value, Value]] = {}

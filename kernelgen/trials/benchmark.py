@@ -1,22 +1,23 @@
-"""Time generated layers against `conv2d` of the same dense shape."""
+"""Time generated layers against torch's own of the same dense shape."""
 
 from collections.abc import Callable, Sequence
-from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from ..errors import KernelgenError
 from ..progress import with_progress
-from ..runtime.convolution import GridConv
+from ..runtime.layouts import in_layout
 from ..spec.values import advice, quoted
 from .measuring import (
     Step,
     hardware,
     in_float64,
     inference_step,
+    padded_layer,
     race,
+    random_input,
     relative_error,
     training_step,
 )
@@ -24,6 +25,14 @@ from .results import Benchmark, Timing
 
 DTYPES = ("float32", "float64", "bfloat16", "float16")
 _FIELDS = (8, 16, 32, 64)
+_CHANNELS = {0: (512, 1024, 2048), 3: (96, 192, 384)}
+"""Widths by the number of axes, where groups differ too much in size for one list of fields."""
+
+_SIZES = (1, 1024, 32, 12)
+_ROWS = 128
+"""With no space, this many rows stand for an image."""
+
+_TWINS = nn.Conv1d, nn.Conv2d, nn.Conv3d
 _MOST_VALUES = 2**31
 
 
@@ -31,29 +40,39 @@ def bench_layers(
     classes: Sequence[Any],
     fields: Sequence[int] | None,
     batch: int | None,
-    size: int,
+    size: int | None,
     device_name: str | None,
     dtype: str,
 ) -> Benchmark:
     """Time each layer at each width, with as many fields out as in."""
     device = chosen_device(device_name, dtype)
-    batch = (8 if device.type == "cpu" else 64) if batch is None else batch
-    cases = list(product(classes, fields or _FIELDS))
+    axes = len(classes[0].plan.stencil)
+    size = _SIZES[axes] if size is None else size
+    batch = (8 if device.type == "cpu" else 64) * (1 if axes else _ROWS) if batch is None else batch
+    cases = [(cls, width) for cls in classes for width in fields or _widths(cls)]
     for cls, width in cases:
-        check_sizes(cls, width, batch, size * abs(size))
+        check_sizes(cls, width, batch, size * abs(size) ** (axes - 1) if axes else 1)
 
     timings = []
     with torch.random.fork_rng(range(torch.cuda.device_count())):
         for cls, width in with_progress(cases, "Timing"):
-            padding = [extent // 2 for extent in cls.plan.stencil]
-            layer = cls(width, width, padding=padding).to(device, getattr(torch, dtype))
-            x = torch.randn(batch, layer.in_type.size, size, size).to(layer.weight)
+            layer = padded_layer(cls, width, width).to(device, getattr(torch, dtype))
+            x = random_input(layer, batch, [size] * axes)
             timings.append(time_layer(layer, x))
-    inputs = (
-        f"batches of {batch} images {size}x{size}\n"
-        "Each layer runs in its slower memory layout, and conv2d in its faster one."
+    baseline = f"conv{axes}d" if axes else "linear"
+    inputs = f"batches of {batch} " + (
+        f"images {'x'.join(map(str, x.shape[2:]))}" if axes else "rows"
     )
-    return Benchmark(hardware(device), dtype, batch, size, timings, inputs, "conv2d")
+    if axes > 1:
+        inputs += (
+            f"\nEach layer runs in its slower memory layout, and {baseline} in its faster one."
+        )
+    return Benchmark(hardware(device), dtype, batch, size, timings, inputs, baseline)
+
+
+def _widths(cls: Any) -> Sequence[int]:
+    channels = _CHANNELS.get(len(cls.plan.stencil))
+    return sorted({max(c // max(cls.plan.widths), 1) for c in channels}) if channels else _FIELDS
 
 
 def chosen_device(name: str | None, dtype: str) -> torch.device:
@@ -75,20 +94,22 @@ def check_sizes(cls: Any, width: int, batch: int, nodes: int) -> None:
         )
     plan = cls.plan
     image = batch * nodes * width * max(plan.source.dimension, plan.target.dimension)
-    if max(image, width**2 * plan.forward.dense_products) > _MOST_VALUES:
+    if max(image, width**2 * plan.dense_products) > _MOST_VALUES:
         raise KernelgenError(
             f"{plan.name} at {width} fields needs a tensor over the limit of 2^31 values."
         )
 
 
-def dense_twin(layer: GridConv, channels_last: bool) -> nn.Conv2d:
-    """Return an ordinary convolution of the same shape, with its filter in a memory layout."""
-    settings: dict[str, Any] = {"kernel_size": layer.plan.stencil, "bias": layer.bias is not None}
-    settings |= {name: getattr(layer, name) for name in ("stride", "padding", "dilation")}
-    twin = nn.Conv2d(layer.in_type.size, layer.out_type.size, **settings)
-    form = torch.channels_last if channels_last else torch.contiguous_format
-    twin.to(layer.weight, memory_format=form)  # type: ignore[call-overload]
-    return twin
+def dense_twin(layer: Any, channels_last: bool) -> nn.Module:
+    """Return an ordinary layer of the same shape, with its filter in a memory layout."""
+    stencil, sizes = layer.plan.stencil, (layer.in_type.size, layer.out_type.size)
+    settings: dict[str, Any] = {"bias": layer.bias is not None}
+    if not stencil:
+        return nn.Linear(*sizes, **settings).to(layer.weight)
+    settings |= {name: getattr(layer, name) for name in ("stride", "padding", "dilation", "groups")}
+    twin: Any = _TWINS[len(stencil) - 1](*sizes, stencil, **settings).to(layer.weight)
+    twin.weight.data = in_layout(twin.weight.data, channels_last)
+    return cast(nn.Module, twin)
 
 
 def time_in_both_layouts(
@@ -97,7 +118,7 @@ def time_in_both_layouts(
     """Return our slower layout's seconds and the faster peer's, for training and for inference."""
 
     def compare(make: Callable[[nn.Module, Tensor, bool], Step]) -> tuple[float, float]:
-        layouts = (False, True)
+        layouts = (False, True)[: 1 + (x.dim() > 2)]
         steps = {("ours", layout): make(ours, x, layout) for layout in layouts}
         steps |= {("dense", layout): make(peers[layout], peers_x, layout) for layout in layouts}
         times = race(steps, x.device, seconds)
@@ -106,7 +127,7 @@ def time_in_both_layouts(
     return *compare(training_step), *compare(inference_step)
 
 
-def time_layer(layer: GridConv, x: Tensor, seconds: float = 1.0) -> Timing:
+def time_layer(layer: Any, x: Tensor, seconds: float = 1.0) -> Timing:
     """Time a layer in its slower memory layout, and its dense twin in its faster one."""
     twins = [dense_twin(layer, layout) for layout in (False, True)]
     with torch.no_grad():

@@ -5,8 +5,8 @@ import platform
 import random
 import statistics
 import time
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +19,21 @@ Step = Callable[[], object]
 
 _LEAST_ROUNDS = 7
 _TURN_SECONDS = 0.01
+
+
+def padded_layer(cls: Any, in_fields: int, out_fields: int, stride: int = 1, **options: Any) -> Any:
+    """Return a grid's layer with the padding nearest to "same", or a layer with no space."""
+    if cls.plan.stencil:
+        options |= {"stride": stride, "padding": [extent // 2 for extent in cls.plan.stencil]}
+    return cls(in_fields, out_fields, **options)
+
+
+def random_input(layer: Any, batch: int, sides: Sequence[int]) -> Tensor:
+    """Return noise with as many of the last `sides` as the layer has axes."""
+    sides = sides[len(sides) - len(layer.in_type.axes) :]
+    if hasattr(layer.in_type, "periodic"):  # a hexagonal grid is an odd square
+        sides = [sides[-1] | 1] * 2
+    return torch.randn(batch, layer.in_type.size, *sides).to(layer.weight)
 
 
 def training_step(module: nn.Module, x: Tensor, channels_last: bool) -> Step:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..progress import with_progress
 from ..runtime.backends import obstacle_to
 from ..runtime.layouts import in_layout
-from .measuring import in_float64, relative_error
+from .measuring import in_float64, padded_layer, random_input, relative_error
 from .results import Check, Verification
 
 _TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
@@ -29,16 +29,17 @@ class Target(NamedTuple):
 class _Case(NamedTuple):
     in_fields: int
     out_fields: int
-    size: tuple[int, int]
+    sides: tuple[int, ...]
     stride: int
     channels_last: bool
 
 
-_CASES = (_Case(3, 5, (7, 7), 1, False), _Case(5, 2, (6, 9), 2, True))
+_CASES = (_Case(3, 5, (7, 7, 7), 1, False), _Case(5, 2, (4, 6, 9), 2, True))
+_MOST_ELEMENTS = 24
 
 
 def verify_layers(classes: Sequence[Any]) -> Verification:
-    """Check grid layers."""
+    """Check the layers of a grid, or of a group with no space."""
 
     def errors(cls: Any, target: Target) -> dict[str, float]:
         return worst_of([_errors(cls, target, case) for case in _CASES])
@@ -96,18 +97,18 @@ def worst_of(results: Sequence[dict[str, float]]) -> dict[str, float]:
 
 
 def _errors(cls: Any, target: Target, case: _Case) -> dict[str, float]:
-    padding = [extent // 2 for extent in cls.plan.stencil]
-    layer = cls(*case[:2], stride=case.stride, padding=padding, backend=target.backend)
+    layer = padded_layer(cls, *case[:2], case.stride, backend=target.backend)
     if layer.bias is not None:
         torch.nn.init.normal_(layer.bias)
     layer.to(target.device, target.dtype)
-    x = in_layout(torch.randn(2, layer.in_type.size, *case.size), case.channels_last).to(
-        layer.weight
-    )
+    x = in_layout(random_input(layer, 2, case.sides), case.channels_last)
+    count = len(layer.in_type.elements)
+    # Each further random element fails to leave a subgroup with a chance of at most a half.
+    elements = torch.randperm(count)[:_MOST_ELEMENTS].tolist()
     with torch.no_grad():
         y = layer(x)
-        moved = [layer(layer.in_type.transform(x, g)).flatten() for g in layer.in_type.elements]
-        expected = [layer.out_type.transform(y, g).flatten() for g in layer.in_type.elements]
+        moved = [layer(layer.in_type.transform(x, g)).flatten() for g in elements]
+        expected = [layer.out_type.transform(y, g).flatten() for g in elements]
     symmetry = relative_error(torch.cat(moved), torch.cat(expected))
     return {"symmetry": symmetry} | derivative_errors(layer, in_float64(layer), x)
 

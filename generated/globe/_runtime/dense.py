@@ -4,7 +4,6 @@ from functools import cache
 from typing import cast
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from .contraction import Convolution, Gradients, Needs, channel_sums
@@ -24,18 +23,18 @@ def _expansion(
 def _filter(conv: Convolution, x: Tensor, weight: Tensor) -> tuple[Tensor, Expansion]:
     fields = weight.shape[:2]
     expand = _expansion(conv.plan, fields, conv.channels_last, weight.dtype, weight.device)
-    return dense_filter(conv.plan, weight, expand, conv.channels_last).to(x.dtype), expand
+    dense = dense_filter(conv.plan, weight, expand, conv.channels_last).to(x.dtype)
+    return dense if conv.plan.stencil else dense[..., None, None], expand
 
 
 class DenseBackend:
-    """Expands the filter, and calls the kernels that `conv2d` would."""
+    """Expands the filter, and calls the kernels that torch's convolutions would."""
 
     def forward(self, conv: Convolution, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Apply the layer."""
         dense, _ = _filter(conv, x, weight)
-        y = F.conv2d(
-            x, dense, None if bias is None else bias.to(x.dtype), *cast(Window, conv.window)[1:4]
-        )
+        bias = None if bias is None else bias.to(x.dtype)
+        y = torch.convolution(x, dense, bias, *cast(Window, conv.window)[1:4], False, [0], 1)
         return in_layout(y, conv.channels_last)
 
     def backward(

@@ -33,7 +33,8 @@ class Operators:
         window: Callable[..., Window | Atlas],
     ) -> None:
         self._package, self._digest, self._window = package, digest, window
-        self._plans = {plan.name: plan for plan in plans}
+        inner = [plan.restriction.plan for plan in plans if plan.restriction]
+        self._plans = {plan.name: plan for plan in (*plans, *inner)}
         self._backends: dict[str, Backend] = {}
         name = f"kernelgen_{digest}"
         namespace = getattr(torch.ops, name)
@@ -147,7 +148,7 @@ def _check(conv: Convolution, backend: str, x: Tensor, weight: Tensor, bias: Ten
     else:
         suits = max(x.itemsize, weight.itemsize) <= 4 and max(conv.window.box) == 1
     channels = sources * program.source_dimension
-    suits &= x.dim() == 4 and x.shape[1] == channels and x.device == weight.device
+    suits &= x.dim() == conv.dimensions and x.shape[1] == channels and x.device == weight.device
     suits &= dimension == conv.plan.dimension
     if bias is not None:
         suits &= bias.shape == (targets * program.target_dimension,)

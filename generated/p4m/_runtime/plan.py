@@ -8,13 +8,15 @@ Its derivative by the target is the layer, and its derivative by the weights is 
 The gradient of the source is the same form read from the other end: the adjoint program.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .matrices import are_permutations, mean_square, size
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -53,18 +55,22 @@ class Summand:
     """One term of a feature: its matrix for each group element, and its invariant vectors."""
 
     name: str
-    matrices: tuple[Matrix, ...]
+    matrices: Sequence[Any]
     invariants: Matrix
 
     @property
     def dimension(self) -> int:
         """The number of components."""
-        return len(self.matrices[0])
+        return size(self.matrices)
 
     @property
     def is_permutation(self) -> bool:
         """Whether the group only reorders the components, so that pointwise functions commute."""
-        return all(x in (0, 1) for matrix in self.matrices for row in matrix for x in row)
+        return are_permutations(self.matrices)
+
+    def metric(self) -> NDArray[np.float64] | None:
+        """Return G such that no element changes `x^T G x`, or None if the identity serves."""
+        return mean_square(self.matrices)
 
 
 @dataclass(frozen=True)
@@ -92,10 +98,14 @@ class Feature:
 
     def matrices(self) -> NDArray[np.float64]:
         """Return each element's matrix on a whole field."""
-        whole, start = np.zeros((len(self.elements), self.dimension, self.dimension)), 0
+        return np.array([self.matrix(element) for element in range(len(self.elements))])
+
+    def matrix(self, element: int) -> NDArray[np.float64]:
+        """Return one element's matrix on a whole field."""
+        whole, start = np.zeros((self.dimension, self.dimension)), 0
         for summand in self.summands:
             span = slice(start, start + summand.dimension)
-            whole[:, span, span], start = summand.matrices, span.stop
+            whole[span, span], start = summand.matrices[element], span.stop
         return whole
 
     def invariants(self) -> Sparse:
@@ -172,12 +182,33 @@ class Program:
         return self.taps * self.source_dimension * self.target_dimension
 
 
+class Restriction(NamedTuple):
+    """A layer as one of a subgroup of some `order`, in which a field is `fields` (target, source).
+
+    Their channel i is the component `source_order[i]` or `target_order[i]`, or i if that is empty.
+    `weights` maps a field pair's weights to [target field, source field, the subgroup's weight].
+    """
+
+    plan: "LayerPlan"
+    order: int
+    fields: tuple[int, int]
+    target_order: tuple[int, ...]
+    source_order: tuple[int, ...]
+    weights: Sparse
+
+    def widened(self, fields: tuple[int, int]) -> tuple[int, int]:
+        """Return the subgroup's numbers of target and source fields."""
+        return fields[0] * self.fields[0], fields[1] * self.fields[1]
+
+
 @dataclass(frozen=True, eq=False)
 class LayerPlan:
     """Everything that the back ends know about a layer.
 
     `basis` maps a field pair's weights to its dense filter [out, in, *stencil]. `deviations`
     keep the variance for one input field. `fingerprint` names the basis in checkpoints.
+    With a `restriction`, only the CPU has these programs. They are the subgroup's too if the group
+    is too large to have any.
     """
 
     name: str
@@ -189,6 +220,12 @@ class LayerPlan:
     basis: Sparse
     forward: Program
     adjoint: Program
+    widths: tuple[int, int] = field(init=False)
+    restriction: Restriction | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        # The target's and the source's components, which every call needs.
+        object.__setattr__(self, "widths", (self.target.dimension, self.source.dimension))
 
     @property
     def dimension(self) -> int:
@@ -199,3 +236,18 @@ class LayerPlan:
     def taps(self) -> int:
         """The number of edges that arrive at a node."""
         return prod(self.stencil)
+
+    @property
+    def has_own_programs(self) -> bool:
+        """Whether `forward` and `adjoint` work in the irreps of the whole group."""
+        return self.restriction is None or self.forward is not self.restriction.plan.forward
+
+    @property
+    def dense_products(self) -> int:
+        """A dense convolution's multiply-adds for each node and pair of fields."""
+        return self.basis.shape[0]
+
+    @property
+    def products(self) -> int:
+        """The same count for `forward`."""
+        return self.forward.products * self.dense_products // self.forward.dense_products

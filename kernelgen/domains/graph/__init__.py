@@ -25,6 +25,7 @@ _OPTIONS = ("hops", "labels", "directed", "max_weights", "unseen")
 
 def describe(spec: Spec) -> GraphModel:
     """Read a graph spec and its graphs, and classify their neighbourhoods."""
+    spec.refuse_features()
     keys = spec.domain.keys({"type": "graph", "graphs": "data/MUTAG"}, _OPTIONS)
     hops = _count(keys.get("hops"), 1, MAX_HOPS)
     max_weights = _count(keys.get("max_weights"), DEFAULT_WEIGHTS, 10**9 - 1)

@@ -1,73 +1,59 @@
-"""The square grid: every pixel is one class of node, and edges are stencil offsets."""
+"""Grids in one to three dimensions: every pixel is one class of node, and edges are offsets."""
 
-from dataclasses import replace
-from math import prod
+from collections.abc import Mapping
+from functools import partial
 
-from ...algebra import representations
-from ...algebra.groupoids import NodeClass
-from ...algebra.groups import FiniteGroup
-from ...algebra.irreps import irreps
+from ...algebra.exact import entries, from_images, identity
+from ...algebra.representations import Representation
 from ...spec import Spec, Value
-from ..features import read_feature
-from ..model import Layer, Model
-from .point_groups import GENERATORS, irrep_name
-from .stencils import preserves, stencil_groupoid
+from ..features import Features
+from ..model import Model
+from ..numbers import Numbers
+from ..own_features import OwnFeatures
+from ..stencils import stencil_layers
+from ..symmetries import Symmetry, declared
+from .lattices import Lattice, check_generators, read_lattice, whole_matrices
 
-AXES = 2
-MAX_SIZE = 63
-MAX_KERNEL_ENTRIES = 2**19
+MAX_SIZE = {1: 1023, 2: 63, 3: 15}
+
+_DNA = Representation("dna", 4, lambda g: identity(4) if g.det() > 0 else from_images([3, 2, 1, 0]))
 
 
 def describe(spec: Spec) -> Model:
     """Read a grid spec."""
-    keys = spec.domain.keys({"type": "grid", "group": "D4"}, ["dims", "lattice"])
-    if "dims" in keys:
-        keys["dims"].integer(AXES, AXES)
-    if "lattice" in keys:
-        keys["lattice"].choice("lattice", ["square"])
-    group_name = keys["group"].choice("group", GENERATORS)
-    group = FiniteGroup(GENERATORS[group_name], AXES)
-    pixel = NodeClass("pixel", group.generators)
-
-    named_irreps = sorted(
-        (replace(irrep, name=irrep_name(irrep, group)) for irrep in irreps(group)),
-        key=lambda irrep: irrep.name,
-    )
-    standard = (
-        representations.trivial(),
-        representations.regular(group),
-        representations.vector(AXES),
-        representations.pseudoscalar(),
-    )
-    features = {feature.name: feature for feature in (*standard, *named_irreps)}
-
-    layers = []
-    entries = 0
-    for layer in spec.layers:
-        settings = layer.settings.keys({"in": "regular", "out": "regular", "size": "3"})
-        source, target = (read_feature(settings[end], features, pixel) for end in ("in", "out"))
-        stencil = _read_stencil(settings["size"], group, group_name)
-        entries += prod(stencil) * source.at(pixel).dimension * target.at(pixel).dimension
-        if entries > MAX_KERNEL_ENTRIES:
-            layer.key.fail(
-                f"with {layer.name}, the kernels have {entries:,} entries (taps x in x out "
-                f"components), over the limit of {MAX_KERNEL_ENTRIES:,} for a spec. "
-                "Use smaller stencils or shorter sums, or split the spec."
-            )
-        groupoid = stencil_groupoid(stencil, pixel, group, tuple(named_irreps))
-        layers.append(Layer(layer.name, layer.key, groupoid, source, target, stencil))
-    return Model(spec.name, "grid", group_name, tuple(layers))
+    keys = spec.domain.keys({"type": "grid"}, ["group", "generators", "dims", "lattice"])
+    if "generators" in keys:
+        keys["generators"] = whole_matrices(keys["generators"])
+    lattice = read_lattice(keys)
+    declaration = declared(spec.domain, keys, lattice.groups, lattice.example)
+    check_generators(declaration, lattice)
+    own = OwnFeatures(spec.features, list(declaration.generators))
+    symmetry = declaration.symmetry(Numbers(own.matrices()))
+    extra = {"dna": _DNA} if lattice.axes == 1 else {}
+    features = Features(symmetry, extra | own.defined(symmetry))
+    shape = partial(_read_stencil, lattice)
+    layers = stencil_layers(spec, features, {"size": "3"}, shape, lattice.is_hexagonal)
+    return Model(spec.name, "grid", symmetry.group.name, tuple(layers), lattice.name)
 
 
-def _read_stencil(value: Value, group: FiniteGroup, group_name: str) -> tuple[int, ...]:
-    sizes = tuple(item.integer(1, MAX_SIZE) for item in value.items())
+def _read_stencil(
+    lattice: Lattice, settings: Mapping[str, Value], symmetry: Symmetry
+) -> tuple[int, ...]:
+    value, axes, group = settings["size"], lattice.axes, symmetry.group
+    sizes = tuple(item.integer(1, MAX_SIZE[axes]) for item in value.items())
     if not value.is_list():
-        return sizes * AXES
-    if len(sizes) != AXES:
-        value.fail(f"found a list of {len(sizes)}, expected one size or [height, width].")
-    if not preserves(group, sizes):
+        sizes *= axes
+    if len(sizes) != axes:
+        sides = ", ".join(("depth", "height", "width")[-axes:] if axes > 1 else ["length"])
+        value.fail(f"found a list of {len(sizes)}, expected one size or [{sides}].")
+    if lattice.is_hexagonal and (sizes[0] != sizes[1] or sizes[0] % 2 == 0):
         value.fail(
-            f"found {list(sizes)}, but {group_name} swaps the axes, so the stencil must be "
+            "a hexagonal stencil has one odd size: 3 for 7 taps, 5 for 19, and so on. "
+            f"Try 'size: {max(sizes) | 1}'."
+        )
+    if any(sizes[i] != sizes[j] for g in group.generators for i, j in entries(g)):
+        value.fail(
+            f"found {list(sizes)}, but {group.name} swaps the axes, so the stencil must be "
             f"square. Try 'size: {max(sizes)}'."
         )
     return sizes

@@ -27,6 +27,7 @@ class IcosahedralLayer(Layer):
 
 def describe(spec: Spec) -> Model:
     """Read an icosahedral spec."""
+    spec.refuse_features()
     keys = spec.domain.keys({"type": "icosahedral"}, ["group", "corners"])
     group = keys["group"].choice("group", ["C6", "D6"]) if "group" in keys else "C6"
     corners = keys["corners"].choice("value", ["solved", "zero"]) if "corners" in keys else "solved"

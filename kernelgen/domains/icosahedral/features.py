@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 from sympy import QQ, cos, pi, sin
 
-from ...algebra.exact import Matrix, Number, algebraic, block_diagonal, from_entries, from_rows
+from ...algebra.exact import Matrix, Number, block_diagonal, from_entries, from_rows
 from ...algebra.groupoids import Feature
-from ...algebra.representations import Representation, tabulated, trivial
+from ...algebra.groups import FiniteGroup
+from ...algebra.number_fields import in_one_field
+from ...algebra.representations import Representation, cosets, quotient, tabulated, trivial
 from .groupoid import Node, Nodes
 
 _IRREPS = {  # frequency, and the sign of the mirror
@@ -91,8 +93,7 @@ class Features:
 @cache
 def _angles(sides: int) -> list[tuple[Number, Number]]:
     """Return the cosine and the sine of each turn, exactly."""
-    values = [f(2 * pi * k / sides) for k in range(sides) for f in (cos, sin)]
-    numbers = algebraic(sin(2 * pi / sides), values)
+    numbers = in_one_field([f(2 * pi * k / sides) for k in range(sides) for f in (cos, sin)])
     return list(zip(numbers[::2], numbers[1::2], strict=True))
 
 
@@ -113,36 +114,25 @@ def _harmonic(name: str, nodes: Nodes, frequency: int, sign: int) -> _Summand:
     return _Summand(flat, () if frequency == 3 else (at(nodes.corner),), (half_turn, half_turn))
 
 
-def _cosets(node: Node, rotations: int, mirror: int | None) -> list[int]:
-    """Number each element's coset gH, in the order of their first elements."""
+def _subgroup(node: Node, rotations: int, mirror: int | None) -> FiniteGroup:
     group = node.group
     turn = group.elements[node.sides // rotations % node.sides]
-    subgroup = group.subgroup(
+    return group.subgroup(
         [turn, *(() if mirror is None else [group.elements[node.sides + mirror]])]
     )
-    firsts = [min(group.index(g * h) for h in subgroup.elements) for g in group.elements]
-    return [sorted(set(firsts)).index(first) for first in firsts]
-
-
-def _permutations(name: str, node: Node, cosets: list[int]) -> Representation:
-    size, elements = max(cosets) + 1, node.group.elements
-    chosen = [elements[cosets.index(coset)] for coset in range(size)]
-    matrices = [
-        from_entries(
-            {(cosets[node.group.index(g * h)], j): 1 for j, h in enumerate(chosen)}, size, size
-        )
-        for g in elements
-    ]
-    return tabulated(name, node.group, matrices)
 
 
 def _quotient(name: str, nodes: Nodes, rotations: int, mirror: int | None) -> _Summand:
     flat, corner, _ = nodes
-    cosets = _cosets(flat, rotations, mirror), _cosets(corner, 5 if rotations > 1 else 1, mirror)
-    whole, part = _permutations(name, flat, cosets[0]), _permutations(name, corner, cosets[1])
+    groups = (
+        (flat.group, _subgroup(flat, rotations, mirror)),
+        (corner.group, _subgroup(corner, 5 if rotations > 1 else 1, mirror)),
+    )
+    whole, part = (quotient(name, *pair) for pair in groups)
+    at_flat, at_corner = (cosets(*pair).tolist() for pair in groups)
     # Directions correspond by their angle to the edge's way out from the corner.
     pairs = Counter(
-        (cosets[1][k % 5 + 5 * b], cosets[0][(k + 3) % 6 + 6 * b])
+        (at_corner[k % 5 + 5 * b], at_flat[(k + 3) % 6 + 6 * b])
         for k, b in product(range(-2, 3), range(1 + len(flat.mirrors)))
     )
     swapped = Counter({pair[::-1]: count for pair, count in pairs.items()})

@@ -45,8 +45,9 @@ class Nodes(NamedTuple):
             from_entries({((turn + sign * k) % 5, k): 1 for k in range(5)}, 5, 5)
             for turn, sign in ((1, 1), (0, -1))
         )
+        family = "CD"[mirrors]
         flat, corner = (
-            Node(NodeClass(name, used), FiniteGroup(used, size), sides)
+            Node(NodeClass(name, used), FiniteGroup(used, size, f"{family}{sides}", "rm"), sides)
             for name, generators, size, sides in (
                 ("flat", hexagon, 2, 6),
                 ("corner", pentagon, 5, 5),

@@ -6,6 +6,7 @@ on two AVX-512 cores; only their ratios matter.
 """
 
 from math import inf, prod
+from operator import mul
 from typing import NamedTuple
 
 import torch
@@ -43,8 +44,25 @@ _PRICES = {  # by whether it is a training step: (irrep basis, dense)
 _MARGIN = 1.2
 """The fits are rough, so the irrep basis must promise at least this speed-up."""
 
+_REORDERING = 2.0
+"""The price of moving one value to another channel and back, in a training step."""
+
 _BFLOAT16_MARGIN = 3.0
 """Half precision runs here as float32, while the dense kernel may have bfloat16 products."""
+
+
+def is_cheaper_restricted(
+    plan: LayerPlan, window: Window, fields: tuple[int, int], itemsize: int
+) -> bool:
+    """Tell whether the subgroup's kernels take less for each node than the whole group's."""
+    if (restriction := plan.restriction) is None or not plan.has_own_programs:
+        return restriction is not None
+    costs = [
+        sum(map(mul, work(way, window, counts, itemsize, True, True)[0][:4], _PRICES[True][0]))
+        for way, counts in ((restriction.plan, restriction.widened(fields)), (plan, fields))
+    ]
+    moved = len(restriction.target_order) * fields[0] + len(restriction.source_order) * fields[1]
+    return bool(costs[0] + moved * _REORDERING < costs[1])
 
 
 def profitable_sizes(

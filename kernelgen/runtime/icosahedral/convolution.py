@@ -101,7 +101,7 @@ class IcosahedralConv(StencilLayer[_Tables]):
             changes = changes + (present.detach() - present)
         if self._tables.corners is None:
             return added(y, target.corners, changes).squeeze(2)
-        kernels = self._tables.corners(weight.flatten(1)).view(y.shape[1], -1, x.shape[1]).unbind(1)
+        kernels = self._tables.corners.of_pairs(weight).view(y.shape[1], -1, x.shape[1]).unbind(1)
         own, vertices = F.linear(values[:_CORNERS], kernels[0], bias), target.corners
         if plan.taps > 1:
             spokes = transport(plan.target, level, weight.dtype, x.device).spokes
@@ -123,7 +123,7 @@ class IcosahedralConv(StencilLayer[_Tables]):
     ) -> tuple[Tensor, Tensor | None]:
         """Apply the flat kernel as a dense filter. Also return what that gives at the corners."""
         channels_last, taps = is_channels_last(x), self.plan.taps
-        dense = self._tables.filter(weight.flatten(1)).view(-1, taps * x.shape[1])
+        dense = self._tables.filter.of_pairs(weight).view(-1, taps * x.shape[1])
         if taps == 1:
             rows = x if self.stride == 1 else subsampled(x, source.side)
             return _product(rows, dense, bias, channels_last), F.linear(corners, dense, bias)

@@ -19,7 +19,7 @@ def draw_filters(
     """
     require_layer(layer, "plan")
     plan, weight = layer.plan, layer.weight
-    filters = filter_expansion(plan, weight, channels_last=True)(weight.flatten(1))
+    filters = filter_expansion(plan, weight, channels_last=True).of_pairs(weight)
     filters = filters.view(layer.out_type.size, plan.taps, -1).transpose(1, 2)
     turn = np.exp(-1j * np.pi / 3)  # the sheet's second axis points down
     centres = np.array([0 if k is None else turn**k for k in (TAPS if plan.taps > 1 else [None])])

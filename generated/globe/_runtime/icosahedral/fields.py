@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,9 +17,12 @@ from .plan import CorneredFeature
 class FieldType(fields.FieldType):
     """`fields` copies of a feature, each in its vertex's frame, as [batch, channels, vertices]."""
 
-    axes: ClassVar[tuple[str, ...]] = ("vertices",)
-
     feature: CorneredFeature
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        """The name of the axis that follows the channels."""
+        return ("vertices",)
 
     @property
     def elements(self) -> tuple[Tensor, ...]:
