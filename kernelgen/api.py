@@ -11,6 +11,7 @@ from .emit import differences, import_package, render, write_package
 from .errors import KernelgenError, StaleError
 from .pipeline import Compilation, Compiled, compile_spec
 from .report import Report, Summary
+from .report.files import IMAGE_SUFFIXES, PAGE_SUFFIXES, destination, write_whole
 from .spec import Source
 from .spec.values import advice, quoted
 from .trials.results import Benchmark, Verification
@@ -43,20 +44,39 @@ def load(spec: Source) -> ModuleType:
     return _import(compile_spec(spec))
 
 
-def inspect(spec: Source, layer: str | None = None, *, width: int = 64) -> Summary:
+def inspect(
+    spec: Source,
+    layer: str | None = None,
+    *,
+    width: int = 64,
+    classes: Sequence[int | str] | None = None,
+    html: str | os.PathLike[str] | None = None,
+    image: str | os.PathLike[str] | None = None,
+) -> Summary:
     """Describe the classes and the weight sharing of every layer, or of one.
 
     For graphs, also give the weights and their memory at `width` fields in and out.
+    `classes` are those to draw, by number or name. `html` and `image` name files to write.
     """
     if width < 1:
         raise KernelgenError(f"the width must be positive, got {width}.")
+    page_path = None if html is None else destination(html, PAGE_SUFFIXES, spec)
+    image_path = None if image is None else destination(image, IMAGE_SUFFIXES, spec)
     compilation = compile_spec(spec)
     names = _layer_names(compilation, layer)
     if isinstance(compilation, Compilation):
-        return Report(compilation, names)
-    from .report.graphs import GraphReport
+        report: Summary = Report(compilation, names)
+    else:
+        from .report.graphs import GraphReport
 
-    return GraphReport(compilation, names, width)
+        report = GraphReport(compilation, names, width)
+    if classes:
+        report.choose(classes)
+    if image_path:
+        write_whole(image_path, report.image(image_path.suffix[1:].lower()))
+    if page_path:
+        write_whole(page_path, report.html().encode())
+    return report
 
 
 def verify(spec: Source, layer: str | None = None) -> Verification:

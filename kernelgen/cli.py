@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.console import Console
 
 from . import api
 from .errors import KernelgenError, StaleError
@@ -52,10 +53,27 @@ def inspect(
     spec: Spec,
     layer: Layer = None,
     width: Annotated[int, typer.Option(help="For graphs: count weights at this many fields.")] = 64,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option("--class", metavar="N", help="Draw this class; may be repeated."),
+    ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write an interactive page.")
+    ] = None,
+    image: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a figure: .svg, .png or .pdf.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show the classes, their constraints and the weight sharing."""
-    _show(api.inspect(spec, layer, width=width), as_json)
+    report = api.inspect(spec, layer, width=width, classes=classes, html=html, image=image)
+    console = Console()
+    if (html or image) and not as_json:
+        print(f"Wrote {' and '.join(str(path) for path in (html, image) if path)}.")
+    elif console.is_terminal and not as_json:
+        console.print(report)
+    else:
+        _show(report, as_json)
 
 
 @app.command()

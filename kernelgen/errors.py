@@ -10,7 +10,7 @@ class SpecError(KernelgenError):
 
 
 class OutputError(KernelgenError):
-    """A package cannot be written, or not without losing someone's work."""
+    """A package or a report cannot be written, or not without losing someone's work."""
 
 
 class StaleError(KernelgenError):

@@ -1,4 +1,4 @@
-"""What `inspect` shows."""
+"""What `inspect` shows. An adapter for each domain fills `view.py`, and every output reads that."""
 
 from .summary import Report, Summary
 

@@ -1,20 +1,31 @@
-"""The classes of each layer and what their symmetry saves, as data and as text."""
+"""A report: plain data, and the ways to look at it."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..algebra.exact import Matrix
+from rich.console import Console, ConsoleOptions, RenderResult
+
+from ..errors import KernelgenError
 from ..pipeline import Compilation
 from ..runtime.plan import LayerPlan
 from ..solver import Solution
-from ..tables import text_table
-from .patterns import sharing_pattern
+from ..solver.obstructions import written
+from ..spec.values import advice, quoted
+from ..tables import plain_text
+from . import page, terminal
+from .adapters.grid import grid
+from .adapters.icosahedral import Icosahedral
+from .adapters.solutions import Geometry, layer_view
+from .symbolic import ClassKernel
+from .view import LayerView, View
 
-_SPOKES = 5
-"""The edges of a class that is not in the star: those at one of the icosahedron's corners."""
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+GEOMETRIES: dict[str, Callable[[Solution], Geometry]] = {"grid": grid, "icosahedral": Icosahedral}
 
 
 class Summary(ABC):
@@ -24,12 +35,83 @@ class Summary(ABC):
     def to_dict(self) -> dict[str, Any]:
         """Return the report as plain data."""
 
+    @abstractmethod
+    def _describe(self) -> View: ...
+
+    @cached_property
+    def view(self) -> View:
+        """What the page, the figure and the terminal show."""
+        return self._describe()
+
+    def choose(self, classes: Sequence[int | str]) -> None:
+        """Draw these classes of each layer that has them, in the terminal and in figures."""
+        layers = self.view.layers
+        for wanted in classes:
+            _class_number(max(layers, key=lambda layer: len(_matches(layer, wanted))), wanted)
+        chosen = [
+            replace(layer, stencil=(), featured=[n for c in classes for n in _matches(layer, c)])
+            for layer in layers
+        ]
+        self.view = replace(self.view, layers=chosen)
+
+    def kernel(self, layer: str, edge_class: int | str = 0) -> ClassKernel:
+        """Return the kernel of a layer's class, which is given by its number or its name."""
+        layers = {each.name: each for each in self.view.layers}
+        if layer not in layers:
+            raise KernelgenError(
+                f"the report has no layer {quoted(layer)}. {advice(layer, layers)}"
+            )
+        return ClassKernel(self.view, layers[layer], _class_number(layers[layer], edge_class))
+
+    def html(self) -> str:
+        """Return the interactive page."""
+        return page.html(self.view)
+
+    def figure(self) -> "Figure":
+        """Return a matplotlib figure of the classes and their kernels."""
+        from .image import figure  # matplotlib is slow to import
+
+        return figure(self.view)
+
+    def image(self, file_format: str = "svg") -> bytes:
+        """Return the figure as the content of an "svg", "png" or "pdf" file."""
+        from .image import encoded
+
+        return encoded(self.figure(), file_format)
+
     def __getitem__(self, key: str) -> Any:
         return self._data[key]
 
     @cached_property
     def _data(self) -> dict[str, Any]:
         return self.to_dict()
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        return terminal.report(self.view, options.max_width)
+
+    def __repr__(self) -> str:
+        return plain_text(self, terminal.PIPED_WIDTH)
+
+    def _repr_html_(self) -> str:
+        return page.framed(self.view, 800)
+
+
+def _matches(layer: LayerView, wanted: int | str) -> list[int]:
+    names = [row[0] for row in layer.index.rows]
+    numbers = [*map(str, range(len(names)))]
+    return [keys.index(str(wanted)) for keys in (numbers, names) if str(wanted) in keys][:1]
+
+
+def _class_number(layer: LayerView, wanted: int | str) -> int:
+    if found := _matches(layer, wanted):
+        return found[0]
+    names = [str(row[0]) for row in layer.index.rows]
+    hint = (
+        f"Give a number below {len(names):,}, or a name such as {quoted(names[-1])}."
+        if names
+        else ""
+    )
+    raise KernelgenError(f"{layer.name} has no class {quoted(str(wanted))}. {hint}".strip())
 
 
 class Report(Summary):
@@ -38,7 +120,7 @@ class Report(Summary):
     def __init__(self, compilation: Compilation, layers: Sequence[str]) -> None:
         self._model = compilation.model
         self._layers = [
-            (solution, plan)
+            (GEOMETRIES[self._model.domain](solution), plan)
             for solution, plan in zip(compilation.solutions, compilation.plans, strict=True)
             if plan.name in layers
         ]
@@ -49,72 +131,41 @@ class Report(Summary):
             "name": self._model.name,
             "domain": self._model.domain,
             "group": self._model.group,
-            "layers": {plan.name: _layer(solution, plan) for solution, plan in self._layers},
+            "layers": {plan.name: _layer(geometry, plan) for geometry, plan in self._layers},
         }
 
-    def __repr__(self) -> str:
+    def _describe(self) -> View:
         model = self._model
-        heading = (
-            f"{model.name}: {model.group} on the {model.domain} domain\n"
-            "Each class's kernel satisfies K rho_in(g) = rho_out(g) K for its automorphisms g.\n"
-            "Weights are counted for one pair of fields; wN is layer.weight[out, in, N]."
-        )
-        return "\n\n".join([heading, *(_layer_text(*layer) for layer in self._layers)])
+        notes = [
+            "Each class's kernel satisfies K rho_in(g) = rho_out(g) K for its automorphisms g.",
+            "Weights are counted for one pair of fields; wN is layer.weight[out, in, N].",
+        ]
+        layers = [layer_view(*layer) for layer in self._layers]
+        return View(model.name, f"{model.group} on the {model.domain} domain", notes, layers)
 
 
-def _layer(solution: Solution, plan: LayerPlan) -> dict[str, Any]:
-    edges = Counter(edge.edge_class for edge in solution.layer.groupoid.star.edges)
+def _layer(geometry: Geometry, plan: LayerPlan) -> dict[str, Any]:
+    bases = geometry.solution.bases
     return {
         "in": plan.source.name,
         "out": plan.target.name,
         "size": list(plan.stencil),
         "dimension": plan.dimension,
-        "dense_dimension": plan.forward.dense_products,
+        "dense_dimension": sum(map(geometry.dense, bases)),
         "multiply_adds": plan.forward.products,
+        "dense_multiply_adds": plan.forward.dense_products,
         "fingerprint": plan.fingerprint,
         "classes": [
             {
                 "name": edge_class.name,
                 "kind": edge_class.kind,
-                "edges": edges[edge_class] or (_SPOKES if edge_class.kind == "edge" else 1),
+                "edges": geometry.edges(edge_class),
                 "automorphisms": edge_class.order,
-                "generators": [_rows(g.target) for g in edge_class.automorphisms],
+                "generators": [written(g.target) for g in edge_class.automorphisms],
                 "dimension": basis.shape[0],
+                "dense_dimension": geometry.dense(edge_class),
             }
-            for edge_class, basis in solution.bases.items()
+            for edge_class, basis in bases.items()
         ],
         "blocks": [block._asdict() for block in plan.forward.blocks],
     }
-
-
-def _rows(matrix: Matrix) -> str:
-    return "[" + "; ".join(" ".join(map(str, row)) for row in matrix.to_list()) + "]"
-
-
-def _layer_text(solution: Solution, plan: LayerPlan) -> str:
-    layer = _layer(solution, plan)
-    classes = text_table(
-        ["class", "kind", "generators"],
-        ["automorphisms", "edges", "weights"],
-        (
-            [
-                c["name"],
-                c["kind"],
-                " ".join(c["generators"]) or "none",
-                c["automorphisms"],
-                c["edges"],
-                c["dimension"],
-            ]
-            for c in layer["classes"]
-        ),
-    )
-    blocks = ", ".join(
-        f"{b.irrep} {b.columns}x{b.rows}" + (f" ({b.copies} times)" if b.copies > 1 else "")
-        for b in plan.forward.blocks
-    )
-    return (
-        f"{plan.name}: {layer['in']} -> {layer['out']}, {solution.layer.extent}\n"
-        f"Weights: {plan.dimension}, against {layer['dense_dimension']} dense. "
-        f"Multiply-adds for a pixel: {layer['multiply_adds']}, in the blocks {blocks}.\n\n"
-        f"{classes}\n\n{sharing_pattern(solution)}"
-    )

@@ -2,13 +2,16 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from ..algebra.exact import Matrix, Number, entries, frozen
 from ..algebra.groupoids import EdgeClass
 from ..domains import Layer
 from .kernels import Solved, solve_class, transport
+from .obstructions import obstructions
+
+_MOST_REASONS = 8
 
 
 class Entry(NamedTuple):
@@ -49,9 +52,19 @@ def solve(layer: Layer) -> Solution:
         layer.place.fail(
             f"{layer.name} has no possible weights: on a {layer.extent} stencil, the only "
             f"equivariant kernel from {layer.source.name} to {layer.target.name} is zero. "
-            "Use a larger size, or make one side 'regular'."
+            f"Use a larger size, or make one side 'regular'.{_reasons(solution)}"
         )
     return solution
+
+
+def _reasons(solution: Solution) -> str:
+    layer = solution.layer
+    lines = (
+        f"\n  In class {edge_class.name}, {obstruction}"
+        for edge_class, basis in solution.bases.items()
+        for obstruction in obstructions(edge_class, layer.source, layer.target, basis)
+    )
+    return "".join(islice(lines, _MOST_REASONS)) + "\n  And so on." * any(lines)
 
 
 def _kernel(layer: Layer, bases: dict[EdgeClass, Matrix]) -> dict[Entry, dict[int, Number]]:

@@ -1,0 +1,1 @@
+"""One adapter for each domain, which says what its classes look like."""
