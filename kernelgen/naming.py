@@ -19,7 +19,9 @@ Moves: TypeAlias = tuple[tuple[int, int], ...]
 
 MOST_LISTED = 240
 AXES_OF_SPACE = 3
+UNNAMED = "unnamed"
 
+_MOST_POINTS_LISTED = 64
 _BY_ELEMENT_ORDERS = {  # how many elements have order 1, 2, 3, ...
     (1, 3): "C2 x C2",
     (1, 7): "C2 x C2 x C2",
@@ -58,7 +60,7 @@ def products(generators: Sequence[Floats]) -> Iterator[tuple[tuple[int, ...], Fl
 def group_name(generators: Sequence[Floats], order: int, *, spatial: bool) -> str:
     """Name a group. One that moves space gets Cn or Dn in the plane, and Schoenflies' in 3-D."""
     if order > MOST_LISTED:
-        return "unnamed"
+        return UNNAMED
     elements = _listed(generators)
     if not spatial:
         return _abstract_name(elements)
@@ -93,21 +95,9 @@ def element_name(element: Floats) -> str:
 
 
 def permutation_group_name(generators: Sequence[Moves], order: int) -> str:
-    """Name a group of any order as the product of its parts that move different points."""
-    parts: list[tuple[set[int], list[Moves]]] = []
-    for generator in generators:
-        points, members = {point for point, _ in generator}, [generator]
-        for other in [part for part in parts if part[0] & points]:
-            parts.remove(other)
-            points, members = points | other[0], other[1] + members
-        parts.append((points, members))
-    factors = []
-    for points, members in parts:
-        place = {point: number for number, point in enumerate(sorted(points))}
-        factors.append(_factor(tuple(tuple((place[i], place[j]) for i, j in g) for g in members)))
-    if prod(size for _, size in factors) != order:
-        return "unnamed"
-    return " x ".join(name for name, _ in sorted(factors, key=lambda f: (-f[1], f))) or "C1"
+    """Name a group of any order from its parts. "A : B" is a semidirect product."""
+    name, size = _product(generators)
+    return name if size == order else UNNAMED
 
 
 def cycles(images: Mapping[int, int]) -> str:
@@ -121,19 +111,50 @@ def cycles(images: Mapping[int, int]) -> str:
     return text
 
 
+def _product(generators: Sequence[Moves]) -> tuple[str, int]:
+    """Return the name and order of a product of parts that move different points."""
+    parts: list[tuple[set[int], list[Moves]]] = []
+    for generator in generators:
+        points, members = {point for point, _ in generator}, [generator]
+        for other in [part for part in parts if part[0] & points]:
+            parts.remove(other)
+            points, members = points | other[0], other[1] + members
+        parts.append((points, members))
+    factors = []
+    for points, members in parts:
+        place = {point: number for number, point in enumerate(sorted(points))}
+        factors.append(_factor(tuple(tuple((place[i], place[j]) for i, j in g) for g in members)))
+    names = [name for name, _ in sorted(factors, key=lambda factor: (-factor[1], factor))]
+    names = [_bracketed(name, ":") if len(names) > 1 else name for name in names]
+    return " x ".join(names) or "C1", prod(size for _, size in factors)
+
+
 @lru_cache(4096)
 def _factor(generators: tuple[Moves, ...]) -> tuple[str, int]:
-    """Return a name and the order, or 0 for a group that is too large to tell."""
+    """Return a name and the order, or 0 for a group that has no name here."""
     size = 1 + max(point for g in generators for point, _ in g)
-    rings = [dict(g) for g in generators if len(g) == size and cycles(dict(g)).count("(") == 1]
     swaps = [g[0] for g in generators if len(g) == 2]
-    if size > 2 and any(ring[a] == b or ring[b] == a for ring in rings for a, b in swaps):
+    # A swap, with a cycle in which its two points are adjacent, gives all orders of that cycle.
+    shuffles = [
+        g
+        for g in generators
+        if any((a, b) in g or (b, a) in g for a, b in swaps) and cycles(dict(g)).count("(") == 1
+    ]
+    if size > 2 and size in map(len, shuffles):
         return f"S{size}", factorial(size)
-    if size > MOST_LISTED:
-        return "unnamed", 0
-    elements = _listed([np.eye(size)[[dict(g).get(i, i) for i in range(size)]] for g in generators])
-    name = _abstract_name(elements) if len(elements) <= MOST_LISTED else "unnamed"
-    return name, len(elements) * (name != "unnamed")
+    if size <= _MOST_POINTS_LISTED:
+        matrices = [np.eye(size)[[dict(g).get(i, i) for i in range(size)]] for g in generators]
+        elements = _listed(matrices)
+        if len(elements) <= MOST_LISTED and (name := _abstract_name(elements)) != UNNAMED:
+            return name, len(elements)
+    if not 0 < len(shuffles) < len(generators):
+        return UNNAMED, 0
+    inner, outer = _product(shuffles), _product([g for g in generators if g not in shuffles])
+    return f"{_bracketed(inner[0])} : {_bracketed(outer[0])}", inner[1] * outer[1]
+
+
+def _bracketed(name: str, sign: str = " ") -> str:
+    return f"({name})" if sign in name else name
 
 
 def _listed(generators: Sequence[Floats]) -> list[Floats]:
@@ -154,4 +175,4 @@ def _abstract_name(elements: Sequence[Floats]) -> str:
     half = size / 2
     is_dihedral = half in orders and orders[2] == half + (half % 2 == 0)
     counts = tuple(orders[order] for order in range(1, max(orders) + 1))
-    return _BY_ELEMENT_ORDERS.get(counts, f"D{size // 2}" if is_dihedral else "unnamed")
+    return _BY_ELEMENT_ORDERS.get(counts, f"D{size // 2}" if is_dihedral else UNNAMED)

@@ -14,13 +14,26 @@ import torch
 from rich.console import Console
 
 import kernelgen
+from kernelgen.algebra.exact import from_rows
+from kernelgen.algebra.groupoids import Feature, NodeClass
+from kernelgen.algebra.groups import FiniteGroup
+from kernelgen.algebra.irreps import irreps
+from kernelgen.algebra.representations import trivial, vector
+from kernelgen.domains import Layer
+from kernelgen.domains.grid.stencils import stencil_groupoid
 from kernelgen.naming import group_name, permutation_group_name, products
+from kernelgen.plan import plan_layer
 from kernelgen.report import page
+from kernelgen.report.adapters.geometry import Geometry
+from kernelgen.report.adapters.grid import grid
+from kernelgen.report.adapters.solutions import layer_view
+from kernelgen.solver import solve
 
 from . import sphere_oracle
 from .graph_helpers import MOLECULES, call, graph_spec, load_sharing_runtime, prepared
 from .helpers import P4M, error, grid_spec
 from .sphere_helpers import GLOBE, sphere_spec
+from .test_solver import CUBE
 
 LABELS = ["</script><script>alert(1)</script>", "[red]\"'&amp;", "$\\oops$\x1b[2J"]
 HOSTILE = graph_spec({"edges": [[0, 1], [1, 2]], "node_labels": LABELS}, labels=True)
@@ -137,7 +150,7 @@ def test_an_icosahedral_layer_applies_the_kernels_shown(group, ins, outs):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"labels": True, "directed": True}, {"unseen": "error"}], ids=str
+    "options", [{}, {"labels": True, "directed": True}, {"hops": "all", "unseen": "error"}], ids=str
 )
 def test_a_graph_layer_applies_the_kernels_shown(options):
     graph = nx.Graph([(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3), (3, 4), (4, 5), (4, 6)])
@@ -211,6 +224,21 @@ def test_an_empty_block_names_the_symmetry_that_forbids_it():
     assert "B is zero at a corner" in nothing.notes[0]
 
 
+def test_a_volume_and_a_block_that_no_single_symmetry_forbids():
+    group = FiniteGroup([*map(from_rows, CUBE)], 3)
+    voxel = NodeClass("voxel", group.generators)
+    ends = (Feature(rep.name, {voxel: (rep,)}) for rep in (trivial(), vector(3)))
+    groupoid = stencil_groupoid((3, 3, 3), voxel, group, tuple(irreps(group)))
+    solution = solve(Layer("L", None, groupoid, *ends, (3, 3, 3)))
+    plan = plan_layer(solution)
+    drawn, plain = (layer_view(geometry(solution), plan) for geometry in (grid, Geometry))
+    assert [view.group.name for view in drawn.classes] == ["O", "C4", "C2", "C3"]
+    assert [view.group.name for view in plain.classes] == ["S4", "C4", "C2", "C3"]
+    assert "trivial and vector share no irrep of the group that" in drawn.classes[0].notes[0]
+    assert len({(tap.x, tap.y) for tap in drawn.stencil}) == 27
+    assert len(np.unique(drawn.classes[0].drawing.layout()[0], axis=0)) == 27
+
+
 def test_groups_are_named_from_their_generators():
     turn = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
     cycle, flip, half = np.eye(3)[[1, 2, 0]], np.diag([1.0, -1, -1]), turn @ turn
@@ -236,6 +264,8 @@ def test_groups_are_named_from_their_generators():
     swap, ring = ((0, 1), (1, 0)), tuple((i, (i + 1) % 9) for i in range(9))
     assert permutation_group_name([((9, 10), (10, 9)), swap, ring], 2 * 362880) == "S9 x C2"
     assert permutation_group_name([((0, 2), (2, 0)), ((0, 1), (1, 2), (2, 3), (3, 0))], 8) == "D4"
+    forks = graph_spec(nx.balanced_tree(3, 2).subgraph([0, 1, 2, *range(4, 10)]), hops=2)
+    assert "(S3 x S3) : C2" in str(kernelgen.inspect(forks, "Head"))
 
 
 def test_a_kernel_in_a_notebook():
@@ -266,7 +296,7 @@ def test_labels_stay_text_in_the_terminal_and_in_figures():
     report = kernelgen.inspect(HOSTILE, "Lift")
     assert all(label.replace("\x1b", "\\x1b") in str(report) for label in LABELS)
     texts = set(ElementTree.fromstring(report.image("svg")).itertext())
-    assert {"</script>...", LABELS[1], "$\\oops$\\x..."} <= texts
+    assert {"</script>...", LABELS[1], "$\\oops$\\x1b[2J"} <= texts
 
 
 def test_files_are_written(run, tmp_path):

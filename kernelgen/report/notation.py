@@ -4,6 +4,8 @@ import colorsys
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+import sympy
+
 from .view import ClassView, Combination, Saving
 
 INK = "#14181f"
@@ -58,9 +60,17 @@ class Notation:
             sign, size = ("+", value) if value > 0 else ("-", -value)
             factor = str(size)
             if len(factor) > _LONGEST_COEFFICIENT:
+                factor = _shortest(size)
                 factor = self._constants.setdefault(factor, f"c{len(self._constants) + 1}")
             self._prefixes[value] = sign + f"{factor}*" * (size != 1)
         return self._prefixes[value]
+
+
+def _shortest(size: Any) -> str:
+    """A sum of nested roots is often the root of something plain."""
+    number = sympy.S(size)
+    forms = [number, sympy.sqrt(sympy.expand(number**2))] if number.has(sympy.Pow) else [number]
+    return min(map(str, forms), key=len)
 
 
 def colour(weight: int) -> str:
@@ -98,5 +108,5 @@ def facts(view: ClassView) -> str:
 
 def share(saving: Saving) -> str:
     """Compare a count with the dense one."""
-    part = f" ({saving.count / saving.dense:.0%})" if saving.dense else ""
-    return f"{saving.count:,}, against {saving.dense:,} dense{part}"
+    part = f" ({saving.actual / saving.dense:.0%})" if saving.dense else ""
+    return f"{saving.actual:,}, against {saving.dense:,} dense{part}"

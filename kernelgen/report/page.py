@@ -1,6 +1,5 @@
 """The report as one page. The view travels as JSON, and `templates/report/` draws it."""
 
-import json
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -11,6 +10,9 @@ from markupsafe import Markup
 
 from .notation import PALETTE, Notation, facts, share, shortened, visible
 from .view import Axis, ClassView, Curve, Drawing, Kernel, LayerView, Table, View
+
+Places = dict[tuple[int, int], tuple[int, Drawing]]
+"""Drawings that share their lists of points and links, numbered. The page holds each once."""
 
 MOST_CLASSES = 5000
 """A layer's table lists every class, and at most this many are drawn."""
@@ -36,13 +38,13 @@ def _environment() -> jinja2.Environment:
 
 def html(view: View) -> str:
     """Return a page that needs no other file and no network."""
-    places: dict[str, int] = {}
+    places: Places = {}
     data = {
         "palette": PALETTE,
         "tables": [*map(_table, view.tables)],
         "curves": [*map(_curve, view.curves)],
         "layers": [_layer(layer, places) for layer in view.layers],
-        "places": [*map(json.loads, places)],
+        "places": [_place(drawing) for _, drawing in places.values()],
     }
     text = {"name": visible(view.name), "summary": visible(view.summary)}
     template = _environment().get_template("page.html.j2")
@@ -58,7 +60,7 @@ def framed(view: View, height: int) -> str:
     return str(frame.format(html(view), height))
 
 
-def _layer(layer: LayerView, places: dict[str, int]) -> dict[str, Any]:
+def _layer(layer: LayerView, places: Places) -> dict[str, Any]:
     notation, room = Notation(), _MOST_ENTRIES
     stencil = [
         {
@@ -78,7 +80,7 @@ def _layer(layer: LayerView, places: dict[str, int]) -> dict[str, Any]:
     return {
         "name": visible(layer.name),
         "summary": visible(layer.summary),
-        "savings": [[visible(s.what), s.count, s.dense, share(s)] for s in layer.savings],
+        "savings": [[visible(s.what), s.actual, s.dense, share(s)] for s in layer.savings],
         "index": _table(layer.index),
         "tables": [*map(_table, layer.tables)],
         "featured": list(layer.featured),
@@ -88,7 +90,7 @@ def _layer(layer: LayerView, places: dict[str, int]) -> dict[str, Any]:
     }
 
 
-def _class(view: ClassView, notation: Notation, places: dict[str, int]) -> dict[str, Any]:
+def _class(view: ClassView, notation: Notation, places: Places) -> dict[str, Any]:
     return {
         "name": visible(view.name),
         "facts": visible(facts(view)),
@@ -100,25 +102,26 @@ def _class(view: ClassView, notation: Notation, places: dict[str, int]) -> dict[
     }
 
 
-def _drawing(drawing: Drawing, places: dict[str, int]) -> dict[str, Any]:
-    """Classes and layers that draw the same points and links share one copy of them."""
-    positions, radius = drawing.layout()
-    points = [
-        [x, y, visible(point.name), visible(point.label)]
-        for (x, y), point in zip(positions.round(3).tolist(), drawing.points, strict=True)
-    ]
-    links = [
-        [*link[:2], int(link.directed), visible(link.label)] for link in drawing.links[:_MOST_LINKS]
-    ]
-    cut = f"The first {len(links):,} edges are drawn. " * (len(links) < len(drawing.links))
-    place = json.dumps({"points": points, "links": links, "radius": round(radius, 3)})
+def _drawing(drawing: Drawing, places: Places) -> dict[str, Any]:
+    number, _ = places.setdefault((id(drawing.points), id(drawing.links)), (len(places), drawing))
+    cut = f"The first {_MOST_LINKS:,} edges are drawn. " * (len(drawing.links) > _MOST_LINKS)
     return {
-        "place": places.setdefault(place, len(places)),
+        "place": number,
         "source": drawing.source,
         "target": drawing.target,
         "peers": list(drawing.peers),
         "caption": cut + visible(shortened(drawing.caption, 200)),
     }
+
+
+def _place(drawing: Drawing) -> dict[str, Any]:
+    positions, radius = drawing.layout()
+    points = [
+        [x, y, visible(point.name), visible(point.label)]
+        for (x, y), point in zip(positions.round(3).tolist(), drawing.points, strict=True)
+    ]
+    links = [[i, j, int(way), visible(label)] for i, j, way, label in drawing.links[:_MOST_LINKS]]
+    return {"points": points, "links": links, "radius": round(radius, 3)}
 
 
 def _kernel(whole: Kernel, notation: Notation) -> dict[str, Any]:

@@ -16,9 +16,10 @@ from ..solver.obstructions import written
 from ..spec.values import advice, quoted
 from ..tables import plain_text
 from . import page, terminal
+from .adapters.geometry import Geometry
 from .adapters.grid import grid
 from .adapters.icosahedral import Icosahedral
-from .adapters.solutions import Geometry, layer_view
+from .adapters.solutions import layer_view
 from .symbolic import ClassKernel
 from .view import LayerView, View
 

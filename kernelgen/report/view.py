@@ -182,7 +182,7 @@ class Saving(NamedTuple):
     """A count, beside what it would be without the symmetry."""
 
     what: str
-    count: int
+    actual: int
     dense: int
 
 

@@ -1,6 +1,7 @@
 // Kernels as tables of coloured symbols.
 
 const COMPACT_FROM = 17;
+const MOST_DIMMED = 2500; // fading more entries than this would lag behind the pointer
 const STEPS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
 const termsOf = (sum) => sum.map((term) => (Array.isArray(term) ? term : [term, ""]));
@@ -60,7 +61,7 @@ function kernelTable(kernel, name, constants, withLabels = true) {
   const node = html(
     "table",
     {
-      class: `kernel${columns.length >= COMPACT_FROM ? " compact" : ""}`,
+      class: "kernel",
       role: "grid",
       "aria-label": name,
       keydown: (event) => moveFocus(event, cells),
@@ -68,6 +69,9 @@ function kernelTable(kernel, name, constants, withLabels = true) {
     withLabels && html("tr", {}, html("th"), heads.columns),
     cells.map((line, i) => html("tr", {}, withLabels && heads.rows[i], line)),
   );
+  node.classList.toggle("compact", columns.length >= COMPACT_FROM);
+  node.classList.toggle("huge", kernel.cells.length > MOST_DIMMED);
+  node.classList.toggle("sums", kernel.sums.some((sum) => sum.length > 1));
   return { node, heads };
 }
 

@@ -3,7 +3,7 @@
 from itertools import product
 
 from ...solver import Solution
-from .solutions import Stencil
+from .geometry import Stencil
 
 
 def grid(solution: Solution) -> Stencil:

@@ -13,7 +13,7 @@ from ...naming import Floats, element_name
 from ...runtime.icosahedral.lattice import TAPS
 from ...solver import Solution
 from ..view import Drawing, Link, Point
-from .solutions import Geometry, Scene
+from .geometry import Geometry, Scene
 
 _TILES = ((1, 0), (0.5, -1), (-0.5, -1), (-1, 0), (-0.5, 1), (0.5, 1))
 
@@ -52,8 +52,8 @@ class Icosahedral(Geometry):
         node = self._flat if element in self._flat.group else self._corner
         turns, mirrored = node.parts(element)
         angle = 2 * np.pi * turns / node.sides
-        turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-        return turn * np.array([1, (-1) ** mirrored], float)
+        cosine, sine, sign = np.cos(angle), np.sin(angle), (-1) ** mirrored
+        return np.array([[cosine, sign * sine], [-sine, sign * cosine]])
 
     def name(self, element: Matrix) -> str:
         """The matrices act on charts and on rings, and would tell a reader little."""

@@ -1,118 +1,34 @@
 """The view of a layer whose groupoid is made of matrices. A domain adds only the geometry."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
 from functools import cache
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...algebra.exact import Matrix, block_diagonal, entries, expression
-from ...algebra.groupoids import EdgeClass, Feature, NodeClass
-from ...naming import AXES_OF_SPACE, Floats, group_name
+from ...algebra.groupoids import EdgeClass
+from ...naming import group_name
 from ...runtime.plan import LayerPlan
-from ...solver import Solution
-from ...solver.obstructions import described, floats, obstructions, written
+from ...solver.obstructions import floats, obstructions
 from ..notation import shortened
 from ..view import (
     MOST_FEATURED,
     Axis,
     ClassView,
     Combination,
-    Drawing,
     Generator,
     Group,
     Kernel,
     LayerView,
     OnDemand,
-    Point,
     Saving,
     Table,
     Tap,
 )
+from .geometry import Geometry
 
 _MOST_ENTRIES_OF_A_STENCIL = 4096
 _exact = cache(expression)
-
-
-class Scene(NamedTuple):
-    """A class's neighbourhood, and where each generator of its automorphisms sends each point."""
-
-    drawing: Drawing
-    moves: Sequence[Sequence[int]]
-
-
-class Geometry:
-    """What a domain knows of a solved layer's looks. This one has no space, and draws nothing."""
-
-    def __init__(self, solution: Solution) -> None:
-        self.solution, self.layer = solution, solution.layer
-        self._in_star = Counter(edge.edge_class for edge in self.layer.groupoid.star.edges)
-
-    def scene(self, edge_class: EdgeClass) -> Scene | None:
-        """Draw a class."""
-        return None
-
-    def motion(self, element: Matrix) -> Floats | None:
-        """Return what an automorphism of a node does to space."""
-        return None
-
-    def name(self, element: Matrix) -> str:
-        """Name an automorphism of a node."""
-        return f"symmetry {written(element)}"
-
-    def tiles(self) -> Sequence[tuple[float, float]]:
-        """Place the kernel of each of the star's edges in one picture, or of none."""
-        return ()
-
-    def components(self, feature: Feature, node: NodeClass) -> Sequence[int]:
-        """Return the channels of a field that this class of node has."""
-        return range(feature.at(node).dimension)
-
-    def edges(self, edge_class: EdgeClass) -> int:
-        """Count the edges of a class at one node."""
-        return self._in_star[edge_class] or 1
-
-    def parts(self) -> Mapping[str, Sequence[EdgeClass]]:
-        """Group the classes whose weights are counted together."""
-        return {"Weights": list(self.solution.bases)}
-
-    def dense(self, edge_class: EdgeClass) -> int:
-        """Count the weights that a class's edges at one node would have without any sharing."""
-        return int(self.edges(edge_class) * self.solution.bases[edge_class].shape[1])
-
-
-class Stencil(Geometry):
-    """A star whose edges come from `positions`, in their order, to the origin."""
-
-    def __init__(self, solution: Solution, positions: Sequence[tuple[float, ...]]) -> None:
-        super().__init__(solution)
-        origin = (0.0,) * len(positions[0])
-        self.positions = positions
-        self._points = [Point(at) for at in dict.fromkeys([*positions, origin])]
-        self._target = self._points.index(Point(origin))
-
-    def scene(self, edge_class: EdgeClass) -> Scene:
-        """Mark the class's taps. Its representative is the one that needs no transport."""
-        star = self.layer.groupoid.star
-        taps = [tap for tap, edge in enumerate(star.edges) if edge.edge_class is edge_class]
-        source = min(taps, key=lambda tap: star.group.index(star.edges[tap].transport.target))
-        moves = [star.moves[star.group.index(g.target)] for g in edge_class.automorphisms]
-        drawing = Drawing(self._points, (), source, self._target, [t for t in taps if t != source])
-        return Scene(drawing, [[move.edge for move in row] for row in moves])
-
-    def motion(self, element: Matrix) -> Floats:
-        """The group's matrices act on space."""
-        return floats(element)
-
-    def name(self, element: Matrix) -> str:
-        """Say whether it turns or mirrors."""
-        return described(element)
-
-    def tiles(self) -> Sequence[tuple[float, float]]:
-        """Lay out a line or a plane as it is, and the slices of a volume side by side."""
-        xs, ys, zs = zip(*((*at, 0, 0)[:AXES_OF_SPACE] for at in self.positions), strict=True)
-        step = max(xs) - min(xs) + 1.5
-        return [(x + z * step, y) for x, y, z in zip(xs, ys, zs, strict=True)]
 
 
 def layer_view(geometry: Geometry, plan: LayerPlan) -> LayerView:
