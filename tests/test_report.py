@@ -279,14 +279,14 @@ def test_a_kernel_in_a_notebook():
             report.kernel(*arguments)
 
 
-@pytest.mark.parametrize("width", [36, 80])
-def test_the_terminal_view_is_coloured_and_fits(width):
+@pytest.mark.parametrize(("width", "colours"), [(36, "standard"), (80, "truecolor")])
+def test_the_terminal_view_is_coloured_and_fits(width, colours):
     for report in map(kernelgen.inspect, (P4M, HOSTILE)):
-        console = Console(width=width, force_terminal=True, color_system="truecolor", record=True)
+        console = Console(width=width, force_terminal=True, color_system=colours)
         with console.capture() as capture:
             console.print(report)
         plain = re.sub(r"\x1b\[[\d;]*m", "", capture.get())
-        assert re.search(r"48;2;[\d;]+mw8", capture.get())
+        assert len(set(re.findall(r"\[([\d;]+)mw\d", capture.get()))) >= 7
         assert max(map(len, plain.splitlines())) <= width
         assert set(re.findall(r"w\d+", plain)) == set(re.findall(r"w\d+", str(report)))
         assert "\x1b" not in plain + str(report)

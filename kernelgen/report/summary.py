@@ -88,7 +88,7 @@ class Summary(ABC):
         return self.to_dict()
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        return terminal.report(self.view, options.max_width)
+        return terminal.report(self.view, terminal.Screen(options.max_width, console.color_system))
 
     def __repr__(self) -> str:
         return plain_text(self, terminal.PIPED_WIDTH)

@@ -60,7 +60,9 @@ class ClassKernel:
         return self._class.applied if shared else self._class.kernel
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        return terminal.class_pattern(self._class, options.max_width)
+        return terminal.class_pattern(
+            self._class, terminal.Screen(options.max_width, console.color_system)
+        )
 
     def __repr__(self) -> str:
         return plain_text(self, terminal.PIPED_WIDTH)

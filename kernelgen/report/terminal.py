@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -15,19 +16,33 @@ PIPED_WIDTH = 100
 _LARGEST_KERNEL = 48
 _LONGEST_LINE = 300
 _NARROWEST_LABEL = 9
+_BASIC_COLOURS = ("blue", "red", "green", "magenta", "yellow", "cyan", "white")
 
 
-def report(view: View, width: int) -> Iterator[RenderableType]:
+class Screen(NamedTuple):
+    """Where the text goes. `colours` is rich's name for the ones that it has."""
+
+    width: int
+    colours: str | None
+
+    def style(self, weight: int) -> str:
+        """Colour a weight. Of sixteen colours, the nearest to any pale one is white."""
+        if self.colours in ("standard", "windows"):
+            return f"black on bright_{_BASIC_COLOURS[weight % len(_BASIC_COLOURS)]}"
+        return f"{INK} on {colour(weight)}"
+
+
+def report(view: View, screen: Screen) -> Iterator[RenderableType]:
     """Yield the report, line by line and table by table."""
     yield _heading(view.name, view.summary)
     yield from map(_line, view.notes)
     for table in view.tables:
-        yield from _table(table, width)
+        yield from _table(table, screen)
     for layer in view.layers:
-        yield from _layer(layer, width)
+        yield from _layer(layer, screen)
 
 
-def class_pattern(view: ClassView, width: int) -> Iterator[Text]:
+def class_pattern(view: ClassView, screen: Screen) -> Iterator[Text]:
     """Yield a class's group and its kernel, in as many pieces as the width needs."""
     yield _line(f"K[out, in] of class {view.name}:", "bold")
     lines = [facts(view) + ", plus the shared kernel" * bool(view.shared)]
@@ -41,42 +56,44 @@ def class_pattern(view: ClassView, width: int) -> Iterator[Text]:
     names = [Text(visible(label), "dim") for label in ("", *kernel.rows.labels)]
     columns = [
         _padded([Text(visible(label), "dim"), *cells])
-        for label, cells in zip(kernel.columns.labels, _columns(kernel, notation), strict=True)
+        for label, cells in zip(
+            kernel.columns.labels, _columns(kernel, notation, screen), strict=True
+        )
     ]
     while columns:
         piece = [_padded(names), columns.pop(0)]
-        while columns and sum(len(c[0]) + 2 for c in (*piece, columns[0])) - 2 <= width:
+        while columns and sum(len(c[0]) + 2 for c in (*piece, columns[0])) - 2 <= screen.width:
             piece.append(columns.pop(0))
         yield from (Text("  ").join(row) for row in zip(*piece, strict=True))
     yield from map(_line, filter(None, [cut, *notation.legend()]))
 
 
-def _layer(layer: LayerView, width: int) -> Iterator[RenderableType]:
+def _layer(layer: LayerView, screen: Screen) -> Iterator[RenderableType]:
     yield Text()
     yield _heading(layer.name, layer.summary)
     yield from (_line(f"{saving.what}: {share(saving)}") for saving in layer.savings)
     for table in (layer.index, *layer.tables):
-        yield from _table(table, width)
+        yield from _table(table, screen)
     featured = {number: layer.classes[number] for number in layer.featured}
     if notes := [f"In class {c.name}, {note}" for c in featured.values() for note in c.notes]:
         yield from map(_line, ["", *notes])
-    if layer.stencil and (picture := _stencil(layer.stencil, width)):
+    if layer.stencil and (picture := _stencil(layer.stencil, screen)):
         yield Text("\nEach tap's kernel K[out, in], laid out as the stencil:", "bold")
         yield from picture
         for tap in layer.stencil:
             featured.pop(tap.class_number, None)
     for view in featured.values():
         yield Text()
-        yield from class_pattern(view, width)
+        yield from class_pattern(view, screen)
 
 
-def _stencil(taps: Sequence[Tap], width: int) -> list[Text]:
+def _stencil(taps: Sequence[Tap], screen: Screen) -> list[Text]:
     """Draw the whole stencil, or nothing if it does not fit."""
     notation = Notation()
-    kernels = {tap: _columns(tap.kernel, notation) for tap in taps}
+    kernels = {tap: _columns(tap.kernel, notation, screen) for tap in taps}
     widest = max(len(cell) for columns in kernels.values() for cells in columns for cell in cells)
     step = (widest + 1) * taps[0].kernel.cells.shape[1] + 2
-    if (max(tap.x for tap in taps) + 1) * step - 3 > width:
+    if (max(tap.x for tap in taps) + 1) * step - 3 > screen.width:
         return []
     picture = []
     for _, found in groupby(sorted(taps, key=lambda tap: (tap.y, tap.x)), lambda tap: tap.y):
@@ -92,9 +109,9 @@ def _stencil(taps: Sequence[Tap], width: int) -> list[Text]:
     return [*picture[1:], *map(_line, notation.legend())]
 
 
-def _columns(kernel: Kernel, notation: Notation) -> list[list[Text]]:
+def _columns(kernel: Kernel, notation: Notation, screen: Screen) -> list[list[Text]]:
     cells = [
-        Text.assemble(*((str(t), f"{INK} on {colour(t.weight)}") for t in notation.terms(terms)))
+        Text.assemble(*((str(t), screen.style(t.weight)) for t in notation.terms(terms)))
         or Text(".", "dim")
         for terms in kernel.combinations
     ]
@@ -106,14 +123,14 @@ def _padded(cells: Sequence[Text], least: int = 0) -> list[Text]:
     return [Text.assemble(" " * (width - len(cell)), cell) for cell in cells]
 
 
-def _table(table: Table, width: int) -> Iterator[RenderableType]:
+def _table(table: Table, screen: Screen) -> Iterator[RenderableType]:
     if not table.rows:
         return
     rows = [[*map(visible, row)] for row in table.rows[:MOST_FEATURED]]
     headings = [*map(visible, (*table.labels, *table.numbers))]
     yield Text()
     yield _line(table.title, "bold")
-    if width >= _NARROWEST_LABEL * len(headings):
+    if screen.width >= _NARROWEST_LABEL * len(headings):
         yield rich_table(headings[: len(table.labels)], headings[len(table.labels) :], rows)
     else:  # columns would break words and numbers apart
         for row in rows:
