@@ -14,26 +14,14 @@ import torch
 from rich.console import Console
 
 import kernelgen
-from kernelgen.algebra.exact import from_rows
-from kernelgen.algebra.groupoids import Feature, NodeClass
-from kernelgen.algebra.groups import FiniteGroup
-from kernelgen.algebra.irreps import irreps
-from kernelgen.algebra.representations import trivial, vector
-from kernelgen.domains import Layer
-from kernelgen.domains.grid.stencils import stencil_groupoid
 from kernelgen.naming import group_name, permutation_group_name, products
-from kernelgen.plan import plan_layer
 from kernelgen.report import page
-from kernelgen.report.adapters.geometry import Geometry
-from kernelgen.report.adapters.grid import grid
-from kernelgen.report.adapters.solutions import layer_view
-from kernelgen.solver import solve
 
 from . import sphere_oracle
 from .graph_helpers import MOLECULES, call, graph_spec, load_sharing_runtime, prepared
 from .helpers import P4M, error, grid_spec
+from .lattices import SYMMETRIES, spec_of
 from .sphere_helpers import GLOBE, sphere_spec
-from .test_solver import CUBE
 
 LABELS = ["</script><script>alert(1)</script>", "[red]\"'&amp;", "$\\oops$\x1b[2J"]
 HOSTILE = graph_spec({"edges": [[0, 1], [1, 2]], "node_labels": LABELS}, labels=True)
@@ -201,6 +189,32 @@ def test_generators_keep_the_drawing_and_the_kernel(spec):
         assert (kernel.cells[np.ix_(rows, columns)] == kernel.cells).all()
 
 
+@pytest.mark.parametrize(
+    ("name", "kind", "groups"),
+    [
+        ("reversal", ("dna", "regular", 3), ["D1", "C1"]),
+        ("D6", ("vector", "regular + vector", 5), ["D6", "D1", "D1", "D1"]),
+        ("T", ("vector", "vector", 3), ["T", "C2", "C1", "C3", "C3"]),
+        ("I", ("vector * vector", "H + T1", None), ["I"]),
+    ],
+)
+def test_other_lattices_apply_the_kernels_shown(name, kind, groups):
+    spec = spec_of(SYMMETRIES[name][0], [kind])
+    spec["layers"] = {"L": spec["layers"]["L0"]}
+    _, layer, weights = random_layer(spec)
+    report, stencil = kernelgen.inspect(spec), layer.plan.stencil
+    x = torch.zeros(1, layer.in_type.size, *stencil, dtype=torch.float64)
+    middle = [size // 2 for size in stencil]
+    operator = torch.autograd.functional.jacobian(lambda x: layer(x)[0, :, *middle], x)[:, 0]
+    (view,) = report.view.layers
+    assert [each.group.name for each in view.classes] == groups
+    for number, each in enumerate(view.classes):
+        offset = re.findall(r"-?\d+", each.name)
+        tap = [int(step) + half for step, half in zip(offset, middle, strict=True)]
+        assert error(shown(report, number, weights)[1], operator[:, :, *tap]) < 1e-12
+    assert str(report).count("L: ") == 1
+
+
 def test_corners_are_counted_against_their_own_dense_kernels():
     report = kernelgen.inspect(GLOBE, "Conv")
     layer, text = report["layers"]["Conv"], str(report)
@@ -225,15 +239,10 @@ def test_an_empty_block_names_the_symmetry_that_forbids_it():
 
 
 def test_a_volume_and_a_block_that_no_single_symmetry_forbids():
-    group = FiniteGroup([*map(from_rows, CUBE)], 3)
-    voxel = NodeClass("voxel", group.generators)
-    ends = (Feature(rep.name, {voxel: (rep,)}) for rep in (trivial(), vector(3)))
-    groupoid = stencil_groupoid((3, 3, 3), voxel, group, tuple(irreps(group)))
-    solution = solve(Layer("L", None, groupoid, *ends, (3, 3, 3)))
-    plan = plan_layer(solution)
-    drawn, plain = (layer_view(geometry(solution), plan) for geometry in (grid, Geometry))
+    (drawn,) = kernelgen.inspect(
+        spec_of(SYMMETRIES["O"][0], [("trivial", "vector", 3)])
+    ).view.layers
     assert [view.group.name for view in drawn.classes] == ["O", "C4", "C2", "C3"]
-    assert [view.group.name for view in plain.classes] == ["S4", "C4", "C2", "C3"]
     assert "trivial and vector share no irrep of the group that" in drawn.classes[0].notes[0]
     assert len({(tap.x, tap.y) for tap in drawn.stencil}) == 27
     assert len(np.unique(drawn.classes[0].drawing.layout()[0], axis=0)) == 27

@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "9dee6f4709645923"
+DIGEST = "0e74727e30d4d3b5"
 
 
 @triton.jit

@@ -29,7 +29,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="d7591a32158427f0",
+    digest="ecabf860e711c153",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

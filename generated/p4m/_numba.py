@@ -7,7 +7,7 @@ each input, the place of each input in that tap's row, and the place of each out
 from ._runtime.cpu.memory import Mixes
 from ._runtime.cpu.simd import floats, load, records, splat, store
 
-DIGEST = "d7591a32158427f0"
+DIGEST = "ecabf860e711c153"
 
 
 def trivial_4_to_irreps(rows, table, length, out):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "d7591a32158427f0"
+DIGEST = "ecabf860e711c153"
 
 
 @triton.jit

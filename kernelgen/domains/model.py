@@ -50,6 +50,11 @@ class Model:
     layers: tuple[Layer, ...]
     lattice: str | None = None
 
+    @property
+    def kind(self) -> str:
+        """The lattice of a grid, and otherwise the domain."""
+        return self.lattice or self.domain
+
 
 class GraphLayer(NamedTuple):
     """A layer between two sums of graph features."""

@@ -157,7 +157,7 @@ class Declaration:
             group = FiniteGroup(generators, size, self.name, list(self.generators), most=order)
         except OverflowError:
             self.place.fail(
-                f"the generators come close to a group of {order} elements, but do not close up."
+                f"the group is infinite: its products come close to {order} matrices, but differ."
                 + decimals_hint(self.generators.values())
             )
         return Symmetry(group, self.named, self.groups, numbers)

@@ -82,7 +82,7 @@ def render_package(
     model: Model, solutions: Sequence[Solution], plans: Sequence[LayerPlan]
 ) -> Package:
     """Render a package that needs only torch and numpy, and numba or Triton for speed."""
-    names, surface = Names(), _SURFACES[model.lattice or model.domain]
+    names, surface = Names(), _SURFACES[model.kind]
     private = surface.layer, surface.window, ("operators", "Operators")
     variables = [names.new(plan.name, "plan").upper() for plan in plans]
     smallest = [plan.restriction.plan if plan.restriction else plan for plan in plans]

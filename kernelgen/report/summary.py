@@ -17,7 +17,7 @@ from ..spec.values import advice, quoted
 from ..tables import plain_text
 from . import page, terminal
 from .adapters.geometry import Geometry
-from .adapters.grid import grid
+from .adapters.grid import Hexagonal, NoSpace, grid
 from .adapters.icosahedral import Icosahedral
 from .adapters.solutions import layer_view
 from .symbolic import ClassKernel
@@ -26,7 +26,12 @@ from .view import LayerView, View
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-GEOMETRIES: dict[str, Callable[[Solution], Geometry]] = {"grid": grid, "icosahedral": Icosahedral}
+GEOMETRIES: dict[str, Callable[[Solution], Geometry]] = {
+    **dict.fromkeys(("line", "square", "cubic"), grid),
+    "hexagonal": Hexagonal,
+    "group": NoSpace,
+    "icosahedral": Icosahedral,
+}
 
 
 class Summary(ABC):
@@ -121,7 +126,7 @@ class Report(Summary):
     def __init__(self, compilation: Compilation, layers: Sequence[str]) -> None:
         self._model = compilation.model
         self._layers = [
-            (GEOMETRIES[self._model.domain](solution), plan)
+            (GEOMETRIES[self._model.kind](solution), plan)
             for solution, plan in zip(compilation.solutions, compilation.plans, strict=True)
             if plan.name in layers
         ]
@@ -150,11 +155,12 @@ def _layer(geometry: Geometry, plan: LayerPlan) -> dict[str, Any]:
     return {
         "in": plan.source.name,
         "out": plan.target.name,
+        "group": geometry.layer.group,
         "size": list(plan.stencil),
         "dimension": plan.dimension,
         "dense_dimension": sum(map(geometry.dense, bases)),
-        "multiply_adds": plan.forward.products,
-        "dense_multiply_adds": plan.forward.dense_products,
+        "multiply_adds": plan.products,
+        "dense_multiply_adds": plan.dense_products,
         "fingerprint": plan.fingerprint,
         "classes": [
             {

@@ -49,10 +49,12 @@ def solve(layer: Layer) -> Solution:
     }
     solution = Solution(layer, bases, _kernel(layer, bases))
     if not solution.dimension:
+        where = f"on a {layer.extent} stencil, " * bool(layer.stencil)
         layer.place.fail(
-            f"{layer.name} has no possible weights: on a {layer.extent} stencil, the only "
+            f"{layer.name} has no possible weights: {where}the only "
             f"equivariant kernel from {layer.source.name} to {layer.target.name} is zero. "
-            f"Use a larger size, or make one side 'regular'.{_reasons(solution)}"
+            f"{'Use a larger size, or make' if where else 'Make'} one side 'regular'."
+            + _reasons(solution)
         )
     return solution
 

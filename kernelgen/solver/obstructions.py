@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..algebra.exact import Matrix, block_diagonal, entries, expression, to_float
+from ..algebra.exact import Matrix, block_diagonal, entries, expression, to_array
 from ..algebra.groupoids import EdgeClass, Feature
 from ..algebra.representations import Representation
 from ..naming import AXES_OF_SPACE, MOST_LISTED, Floats, cycles, element_name, products
@@ -32,14 +32,6 @@ class Obstruction(NamedTuple):
         return f"{self.source} to {self.target} is zero: {self.reason}."
 
 
-def floats(matrix: Matrix) -> Floats:
-    """Return a matrix as an array."""
-    array = np.zeros(matrix.shape)
-    for at, value in entries(matrix).items():
-        array[at] = to_float(value)
-    return array
-
-
 def written(element: Matrix) -> str:
     """Write a matrix on one line, or a large permutation as cycles."""
     found, size = entries(element), element.shape[0]
@@ -54,7 +46,7 @@ def written(element: Matrix) -> str:
 
 def described(element: Matrix) -> str:
     """Name an element, and write it out."""
-    return f"{element_name(floats(element))} {written(element)}"
+    return f"{element_name(to_array(element))} {written(element)}"
 
 
 def obstructions(
@@ -74,7 +66,7 @@ def obstructions(
 
 def _reason(edge_class: EdgeClass, a: Representation, b: Representation, name: Namer) -> str:
     generators = edge_class.automorphisms
-    both = [floats(block_diagonal([a.matrix(g.source), b.matrix(g.target)])) for g in generators]
+    both = [to_array(block_diagonal([a.matrix(g.source), b.matrix(g.target)])) for g in generators]
     size = a.dimension
     for word, element in islice(products(both), 1, MOST_LISTED):
         before, after = _turns(element[:size, :size]), _turns(element[size:, size:])

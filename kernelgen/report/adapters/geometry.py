@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...algebra.exact import Matrix
+from ...algebra.exact import Matrix, to_array
 from ...algebra.groupoids import EdgeClass, Feature, NodeClass
 from ...naming import AXES_OF_SPACE, Floats
 from ...solver import Solution
-from ...solver.obstructions import described, floats, written
+from ...solver.obstructions import described, written
 from ..view import (
     Drawing,
     Point,
@@ -84,7 +84,7 @@ class Stencil(Geometry):
 
     def motion(self, element: Matrix) -> Floats:
         """The group's matrices act on space."""
-        return floats(element)
+        return to_array(element)
 
     def name(self, element: Matrix) -> str:
         """Say whether it turns or mirrors."""

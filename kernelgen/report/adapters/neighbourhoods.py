@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import igraph
 import numpy as np
 
+from ...runtime.graph.labelling import layout
 from ...runtime.graph.settings import CODE_BITS, CODE_MASK, FIRST_LABEL, Settings
 from ...runtime.graph.shapes import Shape
 from ..view import Drawing, Link, Point
@@ -42,9 +42,7 @@ def drawing(found: dict[str, Any], shape: Shape, settings: Settings) -> Drawing:
     places = np.exp(2j * np.pi * (np.arange(size) + 0.3) / size) + 2 * (of_target - of_source)
     places[: 1 + target] = [-0.5, 0.5] if target else 0
     if 2 < size <= _MOST_LAID_OUT:
-        graph = igraph.Graph(size, shape.links[:, :2].tolist())
-        layout = graph.layout_kamada_kawai(seed=np.c_[places.real, places.imag].tolist())
-        places = np.array(layout.coords) @ [1, 1j]
+        places = layout(shape, np.c_[places.real, places.imag]) @ [1, 1j]
     places = places * np.exp(-1j * np.angle(places[min(1, size - 1)] - places[0]))
     labels = found.get("node_labels", [""] * size)
     points = [Point((at.real, at.imag), str(n), labels[n]) for n, at in enumerate(places.tolist())]

@@ -5,11 +5,11 @@ from functools import cache
 from itertools import accumulate
 from typing import Any
 
-from ...algebra.exact import Matrix, block_diagonal, entries, expression
+from ...algebra.exact import Matrix, block_diagonal, entries, expression, to_array
 from ...algebra.groupoids import EdgeClass
 from ...naming import group_name
 from ...runtime.plan import LayerPlan
-from ...solver.obstructions import floats, obstructions
+from ...solver.obstructions import obstructions
 from ..notation import shortened
 from ..view import (
     MOST_FEATURED,
@@ -52,9 +52,12 @@ def layer_view(geometry: Geometry, plan: LayerPlan) -> LayerView:
         [b.irrep, b.columns, b.rows, b.copies, b.columns * b.rows * b.copies]
         for b in program.blocks
     ]
+    title = "Irrep blocks"
+    if plan.restriction and not plan.has_own_programs:
+        title += f", for each pair of the fields of a subgroup of order {plan.restriction.order}"
     return LayerView(
         layer.name,
-        f"{layer.source.name} -> {layer.target.name}, {layer.extent}",
+        f"{layer.source.name} -> {layer.target.name}, {layer.extent}, {layer.group}",
         OnDemand(len(classes), lambda n: class_view(geometry, classes[n], firsts[n])),
         Table(
             "Classes",
@@ -65,10 +68,10 @@ def layer_view(geometry: Geometry, plan: LayerPlan) -> LayerView:
         featured=range(min(len(classes), MOST_FEATURED)),
         savings=[
             *savings,
-            Saving("Multiply-adds for a node", program.products, program.dense_products),
+            Saving("Multiply-adds for a node", plan.products, plan.dense_products),
         ],
         stencil=_stencil(geometry),
-        tables=[Table("Irrep blocks", ["irrep"], ["out", "in", "copies", "multiply-adds"], blocks)],
+        tables=[Table(title, ["irrep"], ["out", "in", "copies", "multiply-adds"], blocks)],
     )
 
 
@@ -106,7 +109,7 @@ def class_view(geometry: Geometry, edge_class: EdgeClass, first_weight: int) -> 
 def _group_name(geometry: Geometry, edge_class: EdgeClass) -> str:
     generators = edge_class.automorphisms
     motions = [m for g in generators if (m := geometry.motion(g.target)) is not None]
-    matrices = motions or [floats(block_diagonal(g)) for g in generators]
+    matrices = motions or [to_array(block_diagonal(g)) for g in generators]
     return group_name(matrices, edge_class.order, spatial=bool(motions))
 
 

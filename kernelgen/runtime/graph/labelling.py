@@ -96,7 +96,9 @@ def _twins(matrix: Array, kinds: list[tuple[int, int]], links: list[int]) -> lis
     return groups + [[member] for member in alone]
 
 
-def layout(shape: Shape) -> Array:
-    """Return a place [members, 2] for each member in a drawing."""
+def layout(shape: Shape, start: Array | None = None) -> Array:
+    """Return a place [members, 2] for each member in a drawing, moved from `start`."""
     graph = igraph.Graph(len(shape.roles), shape.links[:, :2].tolist())
-    return np.array(graph.layout_kamada_kawai().coords)
+    return np.array(
+        graph.layout_kamada_kawai(seed=None if start is None else start.tolist()).coords
+    )
