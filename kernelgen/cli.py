@@ -94,7 +94,10 @@ def bench(
         typer.Option(help="A width in fields; may be repeated.", show_default="by domain"),
     ] = None,
     batch: Annotated[int | None, typer.Option(show_default="by domain and device")] = None,
-    size: Annotated[int, typer.Option(help="The side of the images.")] = 32,
+    size: Annotated[
+        int | None,
+        typer.Option(help="The side of the images.", show_default="by the number of axes"),
+    ] = None,
     level: Annotated[int, typer.Option(help="The level of the icosahedral grid.")] = 4,
     device: Annotated[str | None, typer.Option(show_default="cuda if there is one")] = None,
     dtype: Annotated[str, typer.Option(help="float32, float64, bfloat16 or float16.")] = "float32",

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import yaml
 
 import kernelgen
 from kernelgen.algebra import named_groups
@@ -10,10 +11,12 @@ from kernelgen.algebra.exact import to_array
 from kernelgen.domains import describe
 from kernelgen.solver import solve
 from kernelgen.spec import read_spec
+from kernelgen.trials import benchmark, measuring
+from kernelgen.trials.verification import verify_layers
 
 from . import oracle
-from .helpers import error, load_sharing_runtime
-from .lattices import SYMMETRIES, spec_of
+from .helpers import ROOT, error, load_sharing_runtime
+from .lattices import SYMMETRIES, build, spec_of
 
 PAIRS = [
     ("trivial", "trivial"),
@@ -306,3 +309,33 @@ def test_a_refusal_names_its_cause(domain, layer, features, words):
 def test_a_stencil_that_is_huge_or_unfit_is_refused(domain, size, words):
     with pytest.raises(kernelgen.SpecError, match=words):
         kernelgen.inspect(spec_of(domain, [("regular", "regular", size)]))
+
+
+def test_stored_checkpoints_still_give_their_outputs():
+    """The fixtures are never written again: they hold every release to the first format."""
+    folder = ROOT / "tests" / "stored"
+    specs = yaml.safe_load((folder / "lattices_1.yaml").read_text())
+    for name, stored in torch.load(folder / "lattices_1.pt").items():
+        layer = build(load_sharing_runtime(specs[name]).L, 1, 1, backend="torch")
+        layer.load_state_dict(stored["state"])
+        assert error(layer(stored["input"]), stored["output"]) < 1e-12
+
+
+@pytest.mark.parametrize(
+    ("name", "layer", "baseline"),
+    [
+        ("reversal", ("dna", "regular", 4), "conv1d"),
+        ("C3", ("trivial", "regular", 3), "conv2d"),
+        ("T", ("trivial", "vector", 2), "conv3d"),
+        ("C5", ("regular", "vector", None), "linear"),
+    ],
+)
+def test_verify_and_bench(name, layer, baseline, monkeypatch):
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    monkeypatch.setattr(measuring, "_LEAST_ROUNDS", 1)
+    cls = load_sharing_runtime(spec_of(SYMMETRIES[name][0], [layer])).L0
+    assert verify_layers([cls]).passed
+    monkeypatch.setattr(benchmark.time_layer, "__defaults__", (0,))
+    result = benchmark.bench_layers([cls], [2], 2, 4, "cpu", "float32")
+    assert f"vs {baseline}" in str(result)
+    assert result.timings[0].error < 1e-5
