@@ -4,7 +4,16 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import add, mul
 
-from sympy import QQ, Expr, Symbol, default_sort_key, minimal_polynomial, primitive_element
+from sympy import (
+    QQ,
+    AlgebraicNumber,
+    Expr,
+    Symbol,
+    default_sort_key,
+    minimal_polynomial,
+    primitive_element,
+)
+from sympy.polys.numberfields.subfield import field_isomorphism_pslq
 
 from .exact import Number, adjoined, polynomial
 
@@ -23,7 +32,7 @@ class FieldTooLarge(ArithmeticError):
 def in_one_field(values: Sequence[Expr]) -> list[Number]:
     """Convert rational functions of square roots, cosines and sines."""
     roots = sorted({root for value in values for root in roots_in(value)}, key=default_sort_key)
-    known = dict(zip(roots, _adjoin(roots), strict=True))
+    known = _adjoin(roots)
 
     def converted(value: Expr) -> Number:
         if value.is_Rational:
@@ -54,24 +63,29 @@ def _root(power: Expr) -> Expr:
     return power.base ** (power.exp / power.exp.p)
 
 
-def _adjoin(roots: list[Expr]) -> list[Number]:
+def _adjoin(roots: list[Expr]) -> dict[Expr, Number]:
     """Take one root at a time, so that too large a field is refused before it takes long."""
-    if not roots:
-        return []
-    generator, minimal = roots[0], minimal_polynomial(roots[0], _X, polys=True)
-    steps = []
-    for root in roots:
-        if max(minimal.degree(), minimal_polynomial(root, _X, polys=True).degree()) > MAX_DEGREE:
-            raise FieldTooLarge(root)
-        minimal, (old, new), polynomials = primitive_element(
-            [generator, root], _X, ex=True, polys=True
-        )
+    numbers = [AlgebraicNumber((minimal_polynomial(root, _X, polys=True), root)) for root in roots]
+    # The root of the highest degree often generates the others, which is quick to find.
+    numbers.sort(key=lambda number: -number.minpoly.degree())
+    if not numbers:
+        return {}
+    generator, steps = numbers[0], []
+    for number in numbers:
+        if number.minpoly.degree() > MAX_DEGREE:
+            raise FieldTooLarge(number.root)
+        is_possible = generator.minpoly.degree() % number.minpoly.degree() == 0
+        if is_possible and (found := field_isomorphism_pslq(number, generator)):
+            steps.append(([QQ(1), QQ(0)], [*map(QQ.convert, found)]))
+            continue
+        both = generator.root, number.root
+        minimal, (old, new), polynomials = primitive_element(both, _X, ex=True, polys=True)
         if minimal.degree() > MAX_DEGREE:
-            raise FieldTooLarge(root)
-        generator = old * generator + new * root
+            raise FieldTooLarge(number.root)
+        generator = AlgebraicNumber((minimal, old * both[0] + new * both[1]))
         steps.append(polynomials)
-    number, numbers = adjoined(generator, minimal), []
-    for of_earlier, of_root in reversed(steps):
-        numbers.append(polynomial(of_root, number))
-        number = polynomial(of_earlier, number)
-    return numbers[::-1]
+    element, known = adjoined(generator.root, generator.minpoly), {}
+    for number, (of_earlier, of_root) in zip(numbers[::-1], steps[::-1], strict=True):
+        known[number.root] = polynomial(of_root, element)
+        element = polynomial(of_earlier, element)
+    return known
