@@ -40,7 +40,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="3d4d33f7d5d21794",
+    digest="0c26bd9bffec7028",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "3d4d33f7d5d21794"
+DIGEST = "0c26bd9bffec7028"
 
 
 @triton.jit

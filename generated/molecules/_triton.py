@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "0e74727e30d4d3b5"
+DIGEST = "bd13c87d76f047d9"
 
 
 @triton.jit

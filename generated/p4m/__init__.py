@@ -29,7 +29,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="ecabf860e711c153",
+    digest="9e67784caa61be3f",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

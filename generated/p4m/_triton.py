@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "ecabf860e711c153"
+DIGEST = "9e67784caa61be3f"
 
 
 @triton.jit

@@ -9,7 +9,7 @@ from .templates import render
 
 def numba_source(programs: Sequence[Program], digest: str) -> str:
     """Print a function for each distinct butterfly, and which of them each program uses."""
-    library = Library(Names(), lambda number: f"splat(out, {float(number)!r})")
+    library = Library(Names(), lambda number: repr(float(number)))
     mixes = {
         program.name: {
             "patch": [library.to_irreps(butterfly, program) for butterfly in program.patch],
@@ -22,12 +22,4 @@ def numba_source(programs: Sequence[Program], digest: str) -> str:
         }
         for program in programs
     }
-    functions = library.functions
-    uses_splat = any("splat(" in line for f in functions for line in f.shared + f.outputs)
-    return render(
-        "numba/kernels.py.j2",
-        functions=functions,
-        mixes=mixes,
-        digest=digest,
-        uses_splat=uses_splat,
-    )
+    return render("numba/kernels.py.j2", functions=library.functions, mixes=mixes, digest=digest)

@@ -37,9 +37,13 @@ def native(function: Function) -> Function:
     return cast(Function, cached(compiler, function))
 
 
-def cached(compiler: Callable[..., Any], function: Callable[..., Any], *variant: object) -> Any:
+def cached(
+    compiler: Callable[..., Any], function: Callable[..., Any], *variant: object, **names: Any
+) -> Any:
     """Apply a numba decorator to a renamed copy, which gives each variant its own cache files."""
-    copy = FunctionType(function.__code__, function.__globals__)
+    copy = FunctionType(
+        function.__code__, function.__globals__ | names if names else function.__globals__
+    )
     tag = hashlib.sha256(f"{_cache_tag()} {variant}".encode()).hexdigest()[:12]
     copy.__qualname__ = f"{function.__name__}_{tag}"
     try:

@@ -1,6 +1,6 @@
 """Lay out a worker's scratch memory, and the tables that address it, for one width and size."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 from ..integers import cdiv, round_up
 from ..plan import Butterfly, Program, Slot, Sparse
 from ..windows import Neighbours, Route, neighbours
-from .jit import butterfly_address
+from .butterflies import butterfly_address
 from .jobs import CHUNK, Gather, Ring, Rows, Setup, Table, Terms, Tile
 from .machine import TILE_ROWS, VECTOR_BYTES
+from .tracing import Arithmetic
 
 _LINE = 16
 """Everything starts on a multiple of this many scalars: a cache line, and a whole register."""
@@ -23,16 +24,14 @@ _PATCH_BYTES = 256 * 1024
 _RING_BYTES = 16 * 1024 * 1024
 _TILE_NODES = (16, 32)
 
-Function = Callable[..., None]
-
 
 @dataclass(frozen=True, eq=False)
 class Mixes:
     """A program's generated functions, one for each butterfly that has any output."""
 
-    patch: Sequence[Function]
-    synthesis: Sequence[Function]
-    analysis: Sequence[Function]
+    patch: Sequence[Arithmetic]
+    synthesis: Sequence[Arithmetic]
+    analysis: Sequence[Arithmetic]
 
 
 def _flatten(job: tuple[Any, ...]) -> Iterator[int]:
@@ -195,7 +194,7 @@ class Memory:
 
     def _mix(
         self,
-        functions: Sequence[Function],
+        functions: Sequence[Arithmetic],
         butterflies: Sequence[Butterfly],
         rows: Rows,
         segments: _Segments,

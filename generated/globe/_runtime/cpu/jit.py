@@ -1,6 +1,6 @@
 """Compile kernels to C functions, and call them by address."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache, partial
 from typing import Any, get_type_hints
 
@@ -10,26 +10,26 @@ from numba import types
 
 from ..jit import cached
 from .machine import TILE_ROWS, VECTOR_BYTES
-from .simd import Vector
 
 SCALARS = {torch.float32: types.float32, torch.float64: types.float64}
 
 
-@cache
-def _compile(function: Callable[..., None], arguments: tuple[Any, ...]) -> Any:
-    compiler = partial(numba.cfunc, types.void(*arguments))
-    return cached(compiler, function, VECTOR_BYTES, TILE_ROWS, *arguments)
+_COMPILED: dict[Hashable, Any] = {}
 
 
-def compiled(function: Callable[..., None], *arguments: Any) -> int:
-    """Return the address of a function compiled for these numba types."""
-    return int(_compile(function, arguments).address)
+def compiled(
+    function: Callable[..., None], *arguments: Any, variant: str = "", **names: Any
+) -> int:
+    """Return the address of a function compiled for these numba types.
 
-
-def butterfly_address(function: Callable[..., None], dtype: torch.dtype, lanes: int) -> int:
-    """Compile a generated `function(rows, table, length, out)` for registers of one width."""
-    table, out = types.CPointer(types.int64), types.CPointer(Vector(SCALARS[dtype], lanes))
-    return compiled(function, table, types.int64, types.int64, out)
+    `names` replace some of its globals, and `variant` says what they stand for.
+    """
+    key = function, arguments, variant
+    if key not in _COMPILED:
+        compiler = partial(numba.cfunc, types.void(*arguments))
+        found = cached(compiler, function, VECTOR_BYTES, TILE_ROWS, *arguments, variant, **names)
+        _COMPILED.setdefault(key, found)  # another thread's may already be in use
+    return int(_COMPILED[key].address)
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from .machine import VECTOR_BYTES
 
@@ -222,14 +222,15 @@ def next_number(_: Any, counter: Any) -> Any:
 
 
 def _define_arithmetic(operation: Callable[..., Any], opcode: str) -> None:
-    @intrinsic
-    def lanewise(_: Any, left: Any, right: Any) -> Any:
-        return left(left, left), lambda _, builder, __, values: getattr(builder, opcode)(*values)
+    """Emit the instruction in place. An overload would link a function in at each use."""
 
-    @overload(operation)
-    def _(left, right):  # type: ignore[no-untyped-def]  # numba wants the lambda's bare signature
-        if isinstance(left, Vector) and left == right:
-            return lambda left, right: lanewise(left, right)
+    @type_callable(operation)
+    def _(_: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Vector) and left == right else None
+
+    lower_builtin(operation, Vector, Vector)(
+        lambda _, builder, __, values: getattr(builder, opcode)(*values)
+    )
 
 
 _define_arithmetic(operator.add, "fadd")
