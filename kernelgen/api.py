@@ -9,9 +9,11 @@ from types import ModuleType
 from .domains import GraphModel, Model, domain_types
 from .emit import differences, import_package, render, write_package
 from .errors import KernelgenError, StaleError
+from .groupoid_pipeline import GroupoidCompilation
 from .pipeline import Compilation, Compiled, compile_spec
 from .report import Report, Summary
 from .report.files import IMAGE_SUFFIXES, PAGE_SUFFIXES, destination, write_whole
+from .report.groupoids import GroupoidReport
 from .spec import Source
 from .spec.values import advice, quoted
 from .trials.results import Benchmark, Verification
@@ -66,6 +68,8 @@ def inspect(
     names = _layer_names(compilation, layer)
     if isinstance(compilation, Compilation):
         report: Summary = Report(compilation, names)
+    elif isinstance(compilation, GroupoidCompilation):
+        report = GroupoidReport(compilation, names)
     else:
         from .report.graphs import GraphReport
 
@@ -90,6 +94,10 @@ def verify(spec: Source, layer: str | None = None) -> Verification:
         from .trials.icosahedral import verify_icosahedral_layers
 
         return verify_icosahedral_layers(classes)
+    if model.domain == "groupoid":
+        from .trials.groupoids import verify_groupoid_layers
+
+        return verify_groupoid_layers(package, classes)
     from .trials.verification import verify_layers
 
     return verify_layers(classes)
@@ -116,6 +124,10 @@ def bench(
         from .trials.icosahedral import bench_icosahedral_layers
 
         return bench_icosahedral_layers(classes, fields, batch, level, device, dtype)
+    if model.domain == "groupoid":
+        from .trials.groupoids import bench_groupoid_layers
+
+        return bench_groupoid_layers(package, classes, fields, batch, size, device, dtype)
     from .trials.benchmark import bench_layers
 
     return bench_layers(classes, fields, batch, size, device, dtype)

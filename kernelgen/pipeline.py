@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from .domains import Model, describe
+from .domains.groupoid import GroupoidModel
 from .domains.icosahedral import IcosahedralLayer
 from .emit import Package, render_package
+from .groupoid_pipeline import GroupoidCompilation, compile_groupoid
 from .plan import plan_layer
 from .plan.icosahedral import with_corners
 from .runtime.plan import LayerPlan
@@ -35,12 +37,14 @@ class Compilation:
         return render_package(self.model, self.solutions, self.plans)
 
 
-Compiled: TypeAlias = "Compilation | GraphCompilation"
+Compiled: TypeAlias = "Compilation | GraphCompilation | GroupoidCompilation"
 
 
 def compile_spec(source: Source) -> Compiled:
     """Run every stage up to the plan. Bad input raises `SpecError`."""
     model = describe(read_spec(source))
+    if isinstance(model, GroupoidModel):
+        return compile_groupoid(model)
     if isinstance(model, Model):
         return compile_model(model)
     from .graph_pipeline import compile_graphs  # numba and igraph take a second to import

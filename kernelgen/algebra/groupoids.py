@@ -1,6 +1,6 @@
 """What a domain tells the solver: classes of nodes and edges, and the isomorphisms among them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -29,7 +29,8 @@ class EdgeClass:
     """Edges with isomorphic neighbourhoods. They share one kernel.
 
     `automorphisms` generate the maps from the representative edge to itself, `order` in all.
-    A node's message to itself is a class of kind "node".
+    A node's message to itself is a class of kind "node". `spelled` names an automorphism, if its
+    target's end alone does not tell it.
     """
 
     name: str
@@ -38,6 +39,11 @@ class EdgeClass:
     target: NodeClass
     automorphisms: tuple[Isomorphism, ...]
     order: int
+    spelled: Callable[[Isomorphism], str] | None = None
+
+    def name_of(self, g: Isomorphism, by_target: Callable[[Matrix], str]) -> str:
+        """Name one of its automorphisms."""
+        return self.spelled(g) if self.spelled else by_target(g.target)
 
 
 @dataclass(frozen=True, eq=False)

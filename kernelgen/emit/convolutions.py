@@ -1,6 +1,6 @@
 """Render every file of a package of convolutions, in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..domains import Model
@@ -85,7 +85,6 @@ def render_package(
     names, surface = Names(), _SURFACES[model.kind]
     private = surface.layer, surface.window, ("operators", "Operators")
     variables = [names.new(plan.name, "plan").upper() for plan in plans]
-    smallest = [plan.restriction.plan if plan.restriction else plan for plan in plans]
     files = {
         "__init__.py": render(
             "torch/layers.py.j2",
@@ -95,18 +94,36 @@ def render_package(
             surface=surface,
             digest=PENDING,
         ),
-        "_plans.py": _plans_source(dict(zip(variables, plans, strict=True)), names),
-        "_numba.py": numba_source(_programs([*plans, *smallest]), PENDING),
-        "_triton.py": triton_source(_programs(smallest), PENDING),
+        **kernel_files(dict(zip(variables, plans, strict=True)), names, (), {}),
     }
     return assemble(model.name, files)
+
+
+def kernel_files(
+    plans: dict[str, LayerPlan],
+    names: Names,
+    more_features: Sequence[Feature],
+    wholes: Mapping[str, object],
+) -> dict[str, str]:
+    """Render plans by their variables, and their kernels. `wholes` are made of those plans."""
+    smallest = [plan.restriction.plan if plan.restriction else plan for plan in plans.values()]
+    return {
+        "_plans.py": _plans_source(plans, names, more_features, wholes),
+        "_numba.py": numba_source(_programs([*plans.values(), *smallest]), PENDING),
+        "_triton.py": triton_source(_programs(smallest), PENDING),
+    }
 
 
 def _programs(plans: Sequence[LayerPlan]) -> list[Program]:
     return list(dict.fromkeys(program for p in plans for program in (p.forward, p.adjoint)))
 
 
-def _plans_source(plans: dict[str, LayerPlan], names: Names) -> str:
+def _plans_source(
+    plans: dict[str, LayerPlan],
+    names: Names,
+    more_features: Sequence[Feature],
+    wholes: Mapping[str, object],
+) -> str:
     """Print each distinct feature once, and then the plans, a subgroup's before its layer's."""
     features: dict[Feature, str] = {}
     ordered: dict[str, LayerPlan] = {}
@@ -117,15 +134,16 @@ def _plans_source(plans: dict[str, LayerPlan], names: Names) -> str:
             ordered[name := names.new(inner.name, "plan").upper()] = inner
             variables[id(inner)] = name
         ordered[variable] = plan
-    for plan in ordered.values():
-        for feature in (plan.source, plan.target):
-            if feature not in features:
-                features[feature] = names.new(*(s.name for s in feature.summands[:4])).upper()
-            variables[id(feature)] = features[feature]
-    values = {**{name: feature for feature, name in features.items()}, **ordered}
+    ends = [end for plan in ordered.values() for end in (plan.source, plan.target)]
+    for feature in (*more_features, *ends):
+        if feature not in features:
+            features[feature] = names.new(*(s.name for s in feature.summands[:4])).upper()
+        variables[id(feature)] = features[feature]
+    values = {**{name: feature for feature, name in features.items()}, **ordered, **wholes}
     definitions = {}
     for name, value in values.items():
         definitions[name] = literal(value, variables)
+        variables[id(value)] = name
         if isinstance(value, LayerPlan):
             variables |= {
                 id(value.forward): f"{name}.forward",

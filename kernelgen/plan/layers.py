@@ -103,7 +103,7 @@ def _planned(
 ) -> LayerPlan:
     layer = solution.layer
     star = layer.groupoid.star
-    source, target = _feature(layer.source, star), _feature(layer.target, star)
+    source, target = plan_feature(layer.source, star), plan_feature(layer.target, star)
     taps, width = prod(layer.stencil), source.dimension
     cells = layer.cells or range(taps)
     basis = {
@@ -126,7 +126,8 @@ def _planned(
     )
 
 
-def _feature(feature: groupoids.Feature, star: Star) -> Feature:
+def plan_feature(feature: groupoids.Feature, star: Star) -> Feature:
+    """Round the feature at a star's centre."""
     parts = feature.summands[star.centre]
     summands = {
         part: Summand(part.name, _matrices(part, star), dense(invariants(part, star.centre)))

@@ -162,17 +162,22 @@ def _layer(geometry: Geometry, plan: LayerPlan) -> dict[str, Any]:
         "multiply_adds": plan.products,
         "dense_multiply_adds": plan.dense_products,
         "fingerprint": plan.fingerprint,
-        "classes": [
-            {
-                "name": edge_class.name,
-                "kind": edge_class.kind,
-                "edges": geometry.edges(edge_class),
-                "automorphisms": edge_class.order,
-                "generators": [written(g.target) for g in edge_class.automorphisms],
-                "dimension": basis.shape[0],
-                "dense_dimension": geometry.dense(edge_class),
-            }
-            for edge_class, basis in bases.items()
-        ],
+        "classes": class_data(geometry),
         "blocks": [block._asdict() for block in plan.forward.blocks],
     }
+
+
+def class_data(geometry: Geometry) -> list[dict[str, Any]]:
+    """Return a layer's classes as plain data."""
+    return [
+        {
+            "name": edge_class.name,
+            "kind": edge_class.kind,
+            "edges": geometry.edges(edge_class),
+            "automorphisms": edge_class.order,
+            "generators": [edge_class.name_of(g, written) for g in edge_class.automorphisms],
+            "dimension": basis.shape[0],
+            "dense_dimension": geometry.dense(edge_class),
+        }
+        for edge_class, basis in geometry.solution.bases.items()
+    ]

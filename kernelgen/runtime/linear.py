@@ -85,7 +85,10 @@ class GroupLinear(StencilLayer[_Tables]):
     def forward(self, x: Tensor) -> Tensor:
         """Map [..., in channels] to [..., out channels]."""
         self._check(x)
-        weight, bias = self.weight, self.dense_bias()
+        return self.product(x, self.weight, self.dense_bias())
+
+    def product(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Apply other weights of the same shape, and a bias for each channel."""
         backend, _ = self._choose(x, weight, True)
         if backend != "torch":
             y = self._in_irreps(_as_images(x), weight, bias, _POINT, backend, True)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..algebra.exact import Matrix, block_diagonal, entries, expression, to_array
-from ..algebra.groupoids import EdgeClass, Feature
+from ..algebra.groupoids import EdgeClass, Feature, Isomorphism
 from ..algebra.representations import Representation
 from ..naming import AXES_OF_SPACE, MOST_LISTED, Floats, cycles, element_name, products
 
@@ -71,9 +71,10 @@ def _reason(edge_class: EdgeClass, a: Representation, b: Representation, name: N
     for word, element in islice(products(both), 1, MOST_LISTED):
         before, after = _turns(element[:size, :size]), _turns(element[size:, size:])
         if not before & after:
-            culprit = reduce(mul, (generators[number].target for number in word))
-            return f"the {name(culprit)} {_effect(before, a.name)} but {_effect(after, b.name)}"
-    together = _joined([f"the {name(g.target)}" for g in generators])
+            ends = zip(*(generators[number] for number in word), strict=True)
+            culprit = edge_class.name_of(Isomorphism(*(reduce(mul, end) for end in ends)), name)
+            return f"the {culprit} {_effect(before, a.name)} but {_effect(after, b.name)}"
+    together = _joined([f"the {edge_class.name_of(g, name)}" for g in generators])
     return f"{a.name} and {b.name} share no irrep of the group that {together} generate"
 
 

@@ -33,7 +33,7 @@ _ROWS = 128
 """With no space, this many rows stand for an image."""
 
 _TWINS = nn.Conv1d, nn.Conv2d, nn.Conv3d
-_MOST_VALUES = 2**31
+MOST_VALUES = 2**31
 
 
 def bench_layers(
@@ -94,7 +94,7 @@ def check_sizes(cls: Any, width: int, batch: int, nodes: int) -> None:
         )
     plan = cls.plan
     image = batch * nodes * width * max(plan.source.dimension, plan.target.dimension)
-    if max(image, width**2 * plan.dense_products) > _MOST_VALUES:
+    if max(image, width**2 * plan.dense_products) > MOST_VALUES:
         raise KernelgenError(
             f"{plan.name} at {width} fields needs a tensor over the limit of 2^31 values."
         )

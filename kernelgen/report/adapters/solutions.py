@@ -1,6 +1,7 @@
 """The view of a layer whose groupoid is made of matrices. A domain adds only the geometry."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate
 from typing import Any
@@ -33,13 +34,34 @@ _exact = cache(expression)
 
 def layer_view(geometry: Geometry, plan: LayerPlan) -> LayerView:
     """Describe a solved and planned layer."""
-    layer, bases, program = geometry.layer, geometry.solution.bases, plan.forward
+    layer, view = geometry.layer, classes_view(geometry)
+    blocks = [
+        [b.irrep, b.columns, b.rows, b.copies, b.columns * b.rows * b.copies]
+        for b in plan.forward.blocks
+    ]
+    title = "Irrep blocks"
+    if plan.restriction and not plan.has_own_programs:
+        title += f", for each pair of the fields of a subgroup of order {plan.restriction.order}"
+    products = Saving("Multiply-adds for a node", plan.products, plan.dense_products)
+    return replace(
+        view,
+        summary=f"{view.summary}, {layer.extent}, {layer.group}",
+        savings=[*view.savings, products],
+        stencil=_stencil(geometry),
+        tables=[Table(title, ["irrep"], ["out", "in", "copies", "multiply-adds"], blocks)],
+    )
+
+
+def classes_view(geometry: Geometry) -> LayerView:
+    """Describe a solved layer."""
+    layer, bases = geometry.layer, geometry.solution.bases
     classes = list(bases)
     firsts = list(accumulate((basis.shape[0] for basis in bases.values()), initial=0))
     index = [
         [
             *(c.name, c.kind, _group_name(geometry, c)),
-            shortened(", ".join(geometry.name(g.target) for g in c.automorphisms), 72) or "none",
+            shortened(", ".join(c.name_of(g, geometry.name) for g in c.automorphisms), 72)
+            or "none",
             *(c.order, geometry.edges(c), bases[c].shape[0]),
         ]
         for c in classes
@@ -48,16 +70,9 @@ def layer_view(geometry: Geometry, plan: LayerPlan) -> LayerView:
         Saving(what, sum(bases[c].shape[0] for c in part), sum(map(geometry.dense, part)))
         for what, part in geometry.parts().items()
     ]
-    blocks = [
-        [b.irrep, b.columns, b.rows, b.copies, b.columns * b.rows * b.copies]
-        for b in program.blocks
-    ]
-    title = "Irrep blocks"
-    if plan.restriction and not plan.has_own_programs:
-        title += f", for each pair of the fields of a subgroup of order {plan.restriction.order}"
     return LayerView(
         layer.name,
-        f"{layer.source.name} -> {layer.target.name}, {layer.extent}, {layer.group}",
+        f"{layer.source.name} -> {layer.target.name}",
         OnDemand(len(classes), lambda n: class_view(geometry, classes[n], firsts[n])),
         Table(
             "Classes",
@@ -66,12 +81,7 @@ def layer_view(geometry: Geometry, plan: LayerPlan) -> LayerView:
             index,
         ),
         featured=range(min(len(classes), MOST_FEATURED)),
-        savings=[
-            *savings,
-            Saving("Multiply-adds for a node", plan.products, plan.dense_products),
-        ],
-        stencil=_stencil(geometry),
-        tables=[Table(title, ["irrep"], ["out", "in", "copies", "multiply-adds"], blocks)],
+        savings=savings,
     )
 
 
@@ -85,7 +95,7 @@ def class_view(geometry: Geometry, edge_class: EdgeClass, first_weight: int) -> 
     scene = geometry.scene(edge_class)
     generators = [
         Generator(
-            geometry.name(g.target),
+            edge_class.name_of(g, geometry.name),
             {i: j for i, j in enumerate(scene.moves[number] if scene else ()) if i != j},
             _moves(layer.target.at(edge_class.target).matrix(g.target), rows),
             _moves(layer.source.at(edge_class.source).matrix(g.source), columns),

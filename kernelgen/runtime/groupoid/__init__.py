@@ -1,0 +1,1 @@
+"""Layers on a groupoid that its spec writes out."""
