@@ -7,13 +7,13 @@ from torch import nn
 from generated.p4m import BatchNorm, Conv, GroupPool
 
 from . import oracle
-from .helpers import error, image, kinds, make_layer
+from .helpers import CONV, error, image, kinds, make_layer
 
 MIXED = kinds("D4")[5]
 
 
-def shifted_input(layer, channels_last=False):
-    x = image(layer, 4, (5, 3), channels_last)
+def shifted_input(layer, channels_last=False, size=(5, 3)):
+    x = image(layer, 4, size, channels_last)
     return x * (1 + torch.rand(x.shape[1], 1, 1)).to(x) + torch.randn(x.shape[1], 1, 1).to(x)
 
 
@@ -23,18 +23,28 @@ def scrambled(norm):
     return norm
 
 
-@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.fixture(params=["first", "last", "own kernels", "torch's kernels"])
+def way(request, monkeypatch):
+    """The layout and size that lead a norm of regular fields down each of its paths."""
+    if request.param == "torch's kernels":
+        monkeypatch.setattr("generated.p4m._runtime.backends._HAS_NUMBA", False)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield request.param != "first", (31, 23) if "kernels" in request.param else (5, 3)
+    torch.set_num_threads(threads)
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"momentum": None}, {"affine": False}, {"track_running_stats": False}], ids=str
 )
-def test_on_regular_fields_it_is_torchs_batch_norm(channels_last, options):
+def test_on_regular_fields_it_is_torchs_batch_norm(way, options):
     layer = Conv(3, 1).double()
     ours = scrambled(BatchNorm(layer.in_type, **options).double())
     theirs = nn.BatchNorm3d(3, **options).double()
     for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
         other.data = mine.data.flatten()
     for training in (True, True, False):
-        x = shifted_input(layer, channels_last).requires_grad_()
+        x = shifted_input(layer, *way).requires_grad_()
         y = ours.train(training)(x)
         expected = theirs.train(training)(x.unflatten(1, (3, 8))).flatten(1, 2)
         gradient = torch.randn_like(y)
@@ -44,6 +54,22 @@ def test_on_regular_fields_it_is_torchs_batch_norm(channels_last, options):
         assert all(
             error(a.flatten(), b.flatten()) < 1e-12 for a, b in zip(found, wanted, strict=True)
         )
+
+
+def test_each_way_has_second_derivatives_and_survives_a_large_mean_and_half_precision(way):
+    layer = Conv(3, 1).double()
+    norm, x = scrambled(BatchNorm(layer.in_type).double()), shifted_input(layer, *way)
+    found = []
+    for given in (x.contiguous().requires_grad_(), x.requires_grad_()):
+        (slope,) = torch.autograd.grad(norm(given).sin().sum(), given, create_graph=True)
+        found.append(torch.autograd.grad(slope.square().sum(), [given, *norm.parameters()]))
+    assert max(map(error, *found)) < 1e-12
+    expected = norm(x)
+    assert error(norm.float()((x + 1000).float()), expected) < 1e-3
+    narrow = norm(x.bfloat16())
+    assert error(narrow, expected) < 0.02
+    slopes = (torch.autograd.grad(y.sin().sum(), x)[0] for y in (narrow, norm(x.float())))
+    assert error(*slopes) < 0.05
 
 
 @pytest.mark.parametrize(
@@ -133,9 +159,10 @@ def test_misuse_is_explained(make, exception, message):
 
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("shape", [(1, 5, 3), (4, 5, 1), (4, 1, 5), (4, 1, 1)])
-def test_unusual_strides_on_axes_of_length_one(shape, training):
-    norm = scrambled(BatchNorm(Conv(2, 1).in_type).double()).train(training)
-    x, gradient = (torch.randn(*shape, 16, dtype=torch.float64).movedim(-1, 1) for _ in range(2))
+@pytest.mark.parametrize("kind", [CONV, MIXED], ids=["regular", "mixed"])
+def test_unusual_strides_on_axes_of_length_one(shape, training, kind):
+    norm = scrambled(BatchNorm(make_layer(kind, 2, 1).in_type).double()).train(training)
+    x, gradient = torch.randn(2, *shape, norm.in_type.size, dtype=torch.float64).movedim(-1, 2)
 
     def gradients(x, gradient):
         found = torch.autograd.grad(norm(x.requires_grad_()), [x, *norm.parameters()], gradient)
@@ -148,6 +175,7 @@ def test_unusual_strides_on_axes_of_length_one(shape, training):
     expected = gradients(*(t.clone(memory_format=torch.contiguous_format) for t in (x, gradient)))
     for first, second in itertools.product([1, 16, 1000], repeat=2):
         assert error(gradients(restrided(x, first), restrided(gradient, second)), expected) < 1e-12
+        assert error(gradients(x.contiguous(), restrided(gradient, second)), expected) < 1e-12
 
 
 def test_statistics_can_be_frozen_and_a_cumulative_average_compiles():

@@ -14,6 +14,9 @@ from ._runtime.icosahedral.convolution import IcosahedralConv as _IcosahedralCon
 from ._runtime.icosahedral.fields import FieldType
 from ._runtime.icosahedral.resampling import AvgPool, MaxPool, Upsample
 from ._runtime.icosahedral.sphere import draw, faces, frames, from_image, to_image, vertices
+from ._runtime.network.nonlinearities import FieldDropout, Gate, NormNonlinearity
+from ._runtime.network.pools import GlobalPool
+from ._runtime.network.sample_norms import GroupNorm, LayerNorm
 from ._runtime.normalisation import BatchNorm
 from ._runtime.operators import Operators as _Operators
 from ._runtime.pooling import GroupPool
@@ -22,11 +25,17 @@ __all__ = [
     "AvgPool",
     "BatchNorm",
     "Conv",
+    "FieldDropout",
     "FieldType",
+    "Gate",
+    "GlobalPool",
+    "GroupNorm",
     "GroupPool",
     "Head",
+    "LayerNorm",
     "Lift",
     "MaxPool",
+    "NormNonlinearity",
     "Upsample",
     "check_equivariance",
     "draw",
@@ -40,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="0c26bd9bffec7028",
+    digest="833f25310c015ac4",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

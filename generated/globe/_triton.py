@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "0c26bd9bffec7028"
+DIGEST = "833f25310c015ac4"
 
 
 @triton.jit

@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "bd13c87d76f047d9"
+DIGEST = "41c1e46e14f02512"
 
 
 @triton.jit

@@ -11,25 +11,40 @@ from ._runtime.checking.fields import check_equivariance
 from ._runtime.convolution import GridConv as _GridConv
 from ._runtime.drawing.grids import draw_filters
 from ._runtime.fields import FieldType
+from ._runtime.network.nonlinearities import FieldDropout, Gate, NormNonlinearity
+from ._runtime.network.pools import AvgPool, GlobalPool, MaxPool
+from ._runtime.network.restriction import Restrict
+from ._runtime.network.sample_norms import GroupNorm, LayerNorm
+from ._runtime.network.upsampling import Upsample
 from ._runtime.normalisation import BatchNorm
 from ._runtime.operators import Operators as _Operators
 from ._runtime.pooling import GroupPool
 from ._runtime.windows import Window as _Window
 
 __all__ = [
+    "AvgPool",
     "BatchNorm",
     "Conv",
+    "FieldDropout",
     "FieldType",
+    "Gate",
+    "GlobalPool",
+    "GroupNorm",
     "GroupPool",
     "Head",
+    "LayerNorm",
     "Lift",
+    "MaxPool",
+    "NormNonlinearity",
+    "Restrict",
+    "Upsample",
     "check_equivariance",
     "draw_filters",
 ]
 
 _OPERATORS = _Operators(
     __name__,
-    digest="9e67784caa61be3f",
+    digest="a4b2e769ff1cd7a9",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "9e67784caa61be3f"
+DIGEST = "a4b2e769ff1cd7a9"
 
 
 @triton.jit

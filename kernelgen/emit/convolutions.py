@@ -27,6 +27,8 @@ class _Surface(NamedTuple):
 
 _COMMON = {
     "checking.fields": ("check_equivariance",),
+    "network.nonlinearities": ("FieldDropout", "Gate", "NormNonlinearity"),
+    "network.sample_norms": ("GroupNorm", "LayerNorm"),
     "normalisation": ("BatchNorm",),
     "pooling": ("GroupPool",),
 }
@@ -36,7 +38,16 @@ _RESERVED_ON_SPHERES = (
     *("AvgPool", "MaxPool", "Upsample"),
     *("draw", "faces", "frames", "from_image", "to_image", "vertices"),
 )
-_GRID_HELPERS = {"drawing.grids": ("draw_filters",), **_COMMON}
+_FLAT_HELPERS = {
+    "drawing.grids": ("draw_filters",),
+    "network.restriction": ("Restrict",),
+    **_COMMON,
+}
+_GRID_HELPERS = {
+    "network.pools": ("AvgPool", "GlobalPool", "MaxPool"),
+    "network.upsampling": ("Upsample",),
+    **_FLAT_HELPERS,
+}
 _SQUARE = _Surface(
     ("convolution", "GridConv"),
     ("windows", "Window"),
@@ -57,7 +68,7 @@ _SURFACES = {
     "group": _SQUARE._replace(
         layer=("linear", "GroupLinear"),
         window=("linear", "point_window"),
-        helpers={**_COMMON, "drawing.grids": ("draw_filters",), "linear": ("FieldType",)},
+        helpers={**_FLAT_HELPERS, "linear": ("FieldType",)},
         space="with no space",
         shape="..., {}",
     ),
@@ -69,6 +80,7 @@ _SURFACES = {
             "icosahedral.fields": ("FieldType",),
             "icosahedral.resampling": ("AvgPool", "MaxPool", "Upsample"),
             "icosahedral.sphere": ("draw", "faces", "frames", "from_image", "to_image", "vertices"),
+            "network.pools": ("GlobalPool",),
             **_COMMON,
         },
         (*_RESERVED, *_RESERVED_ON_SPHERES),

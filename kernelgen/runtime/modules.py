@@ -10,8 +10,8 @@ from torch import Tensor, nn
 Tables = TypeVar("Tables")
 
 
-class BasisModule(nn.Module, Generic[Tables]):
-    """A module whose parameters are coefficients in a basis.
+class TableModule(nn.Module, Generic[Tables]):
+    """A module that works from constants.
 
     Its constant tables are no buffers. They are made anew from the plan whenever the module moves,
     so `.half().double()` cannot round them, `to_empty` cannot wipe them, and no file stores them.
@@ -21,10 +21,6 @@ class BasisModule(nn.Module, Generic[Tables]):
 
     def _make_tables(self) -> Tables:
         """Return the constants, on the parameters' device and in their dtype."""
-        raise NotImplementedError
-
-    def _fingerprint(self) -> str:
-        """Return 16 hexadecimal digits that identify the basis."""
         raise NotImplementedError
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
@@ -43,6 +39,14 @@ class BasisModule(nn.Module, Generic[Tables]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         self._refresh_tables()
+
+
+class BasisModule(TableModule[Tables]):
+    """A module whose parameters are coefficients in a basis."""
+
+    def _fingerprint(self) -> str:
+        """Return 16 hexadecimal digits that identify the basis."""
+        raise NotImplementedError
 
     def get_extra_state(self) -> Tensor:
         """Return the basis's fingerprint, a byte to an entry so that casts and averages keep it."""

@@ -9,9 +9,10 @@ The gradient of the source is the same form read from the other end: the adjoint
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,6 +96,10 @@ class Feature:
         return Feature(
             self.elements, (Summand("trivial", (((1,),),) * len(self.elements), ((1,),)),)
         )
+
+    def selected(self, kept: Sequence[bool]) -> Self:
+        """Return the sum of some of the summands."""
+        return replace(self, summands=tuple(compress(self.summands, kept)))
 
     def matrices(self) -> NDArray[np.float64]:
         """Return each element's matrix on a whole field."""

@@ -1,42 +1,23 @@
 """Batch normalisation that commutes with the symmetry."""
 
-import hashlib
-from typing import NamedTuple
-
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
+from torch.backends import cudnn
 
-from .expansion import Expansion, field_expansion
-from .fields import FieldType, require_field_type
-from .modules import BasisModule, check_operand
-from .moments import channel_affine, channel_moments
-from .plan import Sparse
+from .backends import is_recorded
+from .fields import FieldType
+from .layouts import is_channels_last
+from .modules import in_dtype
+from .moments import channel_affine, channel_moments, without_filler
+from .network.affine import AffineNorm, check_state, fill
+from .network.parts import laid_out, widened
+from .network.row_norm import States, row_norm, suits_row_norm
 
-
-class _Groups(NamedTuple):
-    """Orthogonal vectors in a field: combine them, or find a field's part along each."""
-
-    expand: Expansion
-    project: Expansion
-
-    @staticmethod
-    def of(vectors: Sparse, like: Tensor) -> "_Groups":
-        squares = [0.0] * vectors.shape[1]
-        for column, value in zip(vectors.columns, vectors.values, strict=True):
-            squares[column] += value**2
-        scaled = (x / squares[j] for j, x in zip(vectors.columns, vectors.values, strict=True))
-        duals = vectors._replace(values=tuple(scaled)).transposed()
-        return _Groups(field_expansion(vectors, like), field_expansion(duals, like))
+_MOST_TO_COPY = 2**15
+"""Up to this many values, two changes of layout cost less than any other way."""
 
 
-class _Tables(NamedTuple):
-    invariants: _Groups
-    summands: _Groups
-    is_one_permutation: bool
-
-
-class BatchNorm(BasisModule[_Tables]):
+class BatchNorm(AffineNorm):
     """Normalise each summand of each field as a whole.
 
     Only the invariant part of the mean is removed, and only an invariant bias is added. For
@@ -50,8 +31,6 @@ class BatchNorm(BasisModule[_Tables]):
         bias, running_mean: [fields, invariants], or None if the feature has no invariants.
     """
 
-    weight: nn.Parameter | None
-    bias: nn.Parameter | None
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
@@ -66,21 +45,11 @@ class BatchNorm(BasisModule[_Tables]):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__()
-        self.in_type = self.out_type = require_field_type(in_type, "BatchNorm")
-        self.eps, self.momentum = eps, momentum
-        self.affine, self.track_running_stats = affine, track_running_stats
-
-        def per_field(count: int, wanted: bool) -> Tensor | None:
-            shape = in_type.fields, count
-            return torch.empty(shape, device=device, dtype=dtype) if wanted and count else None
-
-        summands, invariants = len(in_type.feature.summands), in_type.feature.invariants().shape[1]
-        for name, count in (("weight", summands), ("bias", invariants)):
-            values = per_field(count, affine)
-            self.register_parameter(name, None if values is None else nn.Parameter(values))
-        self.register_buffer("running_mean", per_field(invariants, track_running_stats))
-        self.register_buffer("running_var", per_field(summands, track_running_stats))
+        super().__init__(in_type, eps, affine, affine, device, dtype)
+        self.momentum, self.affine, self.track_running_stats = momentum, affine, track_running_stats
+        variance, mean = self._blank(track_running_stats, track_running_stats, device, dtype)
+        self.register_buffer("running_mean", mean)
+        self.register_buffer("running_var", variance)
         batches = torch.empty((), dtype=torch.long, device=device)
         self.register_buffer("num_batches_tracked", batches if track_running_stats else None)
         self.reset_parameters()
@@ -88,48 +57,20 @@ class BatchNorm(BasisModule[_Tables]):
 
     def reset_running_stats(self) -> None:
         """Forget the statistics gathered so far."""
-        _fill((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0))
+        fill((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0))
 
     def reset_parameters(self) -> None:
         """Return to the initial state."""
         self.reset_running_stats()
-        _fill((self.weight, 1), (self.bias, 0))
+        super().reset_parameters()
 
     def forward(self, x: Tensor) -> Tensor:
-        """Normalise [batch, channels, *space]."""
-        self.in_type.check(x, "BatchNorm")
-        state = self.running_var if self.weight is None else self.weight
-        # As in torch, a float32 norm takes half-precision inputs.
-        if state is not None:
-            narrow = state.dtype == torch.float32 and x.dtype in (torch.bfloat16, torch.float16)
-            check_operand("BatchNorm", x, state.to(x.dtype) if narrow else state)
-        measure = self.training or self.running_var is None
-        if x.numel() == 0:
-            measure = False
-        elif measure and x.numel() == x.shape[1]:
-            raise ValueError(
-                f"BatchNorm expects over 1 value for each channel, got {list(x.shape)}"
-            )
-        momentum = self._next_momentum() if measure else 0.0
-
-        fields = self.in_type.fields
-        is_ordinary = self._tables.is_one_permutation and x.is_contiguous() and x.numel()
-        if is_ordinary and not isinstance(momentum, Tensor):
-            states = self.running_mean, self.running_var, self.weight, self.bias
-            mean, variance, weight, bias = (s if s is None else s.view(-1) for s in states)
-            grouped = x.view(x.shape[0], fields, -1)
-            y = F.batch_norm(grouped, mean, variance, weight, bias, measure, momentum, self.eps)
-            return y.view(x.shape)
-
-        wide = torch.promote_types(x.dtype, torch.float32)
-        mean, variance = self._measure(x, momentum) if measure else self._recall(x, wide)
-        invariants, summands, _ = self._tables
-        scale = (variance + self.eps).rsqrt()
-        scale = summands.expand(scale if self.weight is None else scale * self.weight)
-        shift = torch.zeros_like(scale) if mean is None else -invariants.expand(mean) * scale
-        if self.bias is not None:
-            shift = shift + invariants.expand(self.bias)
-        return channel_affine(x, scale.flatten(), shift.flatten())
+        """Normalise [batch, channels, *space], or [..., channels] if there is no space."""
+        parts = self._tables.parts
+        parts.check(x, "BatchNorm")
+        if parts.axes or x.dim() == 2:
+            return self._normalise(x)
+        return self._normalise(x.reshape(-1, parts.channels)).view(x.shape)
 
     def extra_repr(self) -> str:
         """Describe the type and settings."""
@@ -138,70 +79,109 @@ class BatchNorm(BasisModule[_Tables]):
             f"track_running_stats={self.track_running_stats}"
         )
 
-    def _next_momentum(self) -> float | Tensor:
+    def _normalise(self, x: Tensor) -> Tensor:
+        tables, parts = self._tables, self._tables.parts
+        history, weight, bias = self.running_var, self.weight, self.bias
+        check_state("BatchNorm", x, history if weight is None else weight)
+        values = x.numel() // parts.channels
+        measure = bool(values > 0) and (self.training or history is None)
+        if measure and values == 1:
+            raise ValueError(
+                f"BatchNorm expects over 1 value for each channel, got {list(x.shape)}"
+            )
+        momentum = self._next_momentum(history) if measure else 0.0
+
+        is_ordinary = tables.is_one_orbit and not parts.is_masked and values > 0
+        if is_ordinary and not isinstance(momentum, Tensor):
+            states = self.running_mean, history, weight, bias
+            is_last = x.dim() == 2 or is_channels_last(x)
+            if not is_last or (not is_recorded() and x.numel() <= _MOST_TO_COPY):
+                y = self._as_channels(x, states, measure, momentum)
+                return laid_out(y, True) if is_last else y
+            if measure and suits_row_norm(x):
+                return row_norm(x, parts.fields, states, momentum, self.eps)
+        if measure and tables.level is None:
+            return self._rescale(x, momentum)
+
+        if measure:
+            x, mean, variance = self._measure(x, momentum)
+        else:
+            x, (mean, variance) = parts.masked(x), self._recall(x)
+        scale = (variance + self.eps).rsqrt()
+        scale = tables.summands(scale if weight is None else scale * weight)
+        shift = torch.zeros_like(scale) if bias is None else tables.invariants(bias)
+        if mean is not None:
+            shift = torch.addcmul(shift, tables.invariants(mean), scale, value=-1)
+        return parts.masked(channel_affine(x, scale.flatten(), shift.to(scale).flatten()))
+
+    def _as_channels(self, x: Tensor, states: States, measure: bool, momentum: float) -> Tensor:
+        """Run torch's norm with each field as one channel."""
+        mean, var, weight, bias = [s if s is None else s.view(-1) for s in states]
+        fields, eps = x.reshape(x.shape[0], self.in_type.fields, -1), self.eps
+        y = torch.batch_norm(fields, weight, bias, mean, var, measure, momentum, eps, cudnn.enabled)
+        return y.reshape(x.shape)
+
+    def _next_momentum(self, variance: Tensor | None) -> float | Tensor:
         """Count the batch. A cumulative average's momentum stays a tensor, so that it compiles."""
-        batches, variance = self.num_batches_tracked, self.running_var
+        batches = self.num_batches_tracked
         if batches is None or variance is None or not self.track_running_stats:
             return 0.0
         batches.add_(1)
         return 1 / batches.to(variance.dtype) if self.momentum is None else self.momentum
 
-    def _recall(self, x: Tensor, dtype: torch.dtype) -> tuple[Tensor | None, Tensor]:
+    def _recall(self, x: Tensor) -> tuple[Tensor | None, Tensor]:
         mean, variance = self.running_mean, self.running_var
         if variance is None:  # an empty batch, and no history
             variance = x.new_ones(self.in_type.fields, len(self.in_type.feature.summands))
-        return None if mean is None else mean.to(dtype), variance.to(dtype)
+        dtype = torch.promote_types(x.dtype, torch.float32)
+        return None if mean is None else in_dtype(mean, dtype), in_dtype(variance, dtype)
 
-    def _measure(self, x: Tensor, momentum: float | Tensor) -> tuple[Tensor | None, Tensor]:
-        """Return the batch's invariant mean and its variance about it, and record them."""
-        invariants, summands, _ = self._tables
-        parts = self.in_type.feature.summands
-        means, variances = (m.view(self.in_type.fields, -1) for m in channel_moments(x))
-        mean = invariants.project(means) if any(part.invariants for part in parts) else None
-        offsets = means if mean is None else means - invariants.expand(mean)
-        variance = summands.project(variances + offsets.square())
-        with torch.no_grad():
-            if self.running_mean is not None and mean is not None:
-                self.running_mean.lerp_(mean.to(self.running_mean), momentum)
-            if self.running_var is not None:
-                nodes = x.numel() // x.shape[1]
-                unbiased = [
-                    variance[:, i] / (1 - len(part.invariants) / (nodes * part.dimension))
-                    for i, part in enumerate(parts)
-                ]
-                self.running_var.lerp_(torch.stack(unbiased, 1).to(self.running_var), momentum)
-        return mean, variance
+    def _measure(self, x: Tensor, momentum: float | Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+        """Return `x` without what lies outside a hexagon, its invariant mean, and its variance."""
+        tables, parts = self._tables, self._tables.parts
+        if (support := self.in_type.support(x)) is not None:
+            # A filler from the data leaves no large mean to cancel afterwards.
+            middle = x.shape[-1] // 2
+            x = torch.where(support, x, x[:1, :, middle, middle, None, None].detach())
+        rigid = x if parts.is_orthogonal else parts.pointwise(parts.orthonormal, widened(x))
+        moments = channel_moments(rigid)
+        if support is not None:
+            moments = without_filler(*moments, rigid[0, :, 0, 0].detach(), parts.share(x))
+        means, variances = (m.view(parts.fields, -1) for m in moments)
+        mean = tables.coefficients(means)
+        offsets = means - tables.rigid_invariants(mean)
+        variance = tables.averages(torch.addcmul(variances, offsets, offsets))
+        self._record(x, mean, variance, momentum)
+        return x, mean, variance
 
-    def _make_tables(self) -> _Tables:
-        feature = self.in_type.feature
-        state = next(iter([*self.parameters(), *self.buffers()]), None)
-        # Statistics are at least float32, and a norm without state cannot know its dtype.
-        narrow = state is not None and state.dtype != torch.float64
-        like = torch.empty(
-            self.in_type.fields,
-            dtype=torch.float32 if narrow else torch.float64,
-            device="cpu" if state is None else state.device,
-        )
-        owners = [i for i, part in enumerate(feature.summands) for _ in range(part.dimension)]
-        shape = feature.dimension, len(feature.summands)
-        membership = Sparse.of(((row, owner, 1) for row, owner in enumerate(owners)), shape)
-        first, *others = feature.summands
-        return _Tables(
-            _Groups.of(feature.invariants(), like),
-            _Groups.of(membership, like),
-            is_one_permutation=not others and first.is_permutation and len(first.invariants) == 1,
-        )
+    def _rescale(self, x: Tensor, momentum: float | Tensor) -> Tensor:
+        """Normalise a feature that has no invariants, and so no mean to remove."""
+        tables, parts, weight = self._tables, self._tables.parts, self.weight
+        y = parts.masked(widened(x))
+        rigid = y if parts.is_orthogonal else parts.pointwise(parts.orthonormal, y)
+        squares, others = rigid * rigid, (0, *range(2, x.dim()))
+        count = x.numel() // parts.channels * parts.share(x)
+        if len(parts.kind.feature.summands) > 1:
+            variance = tables.averages(squares.sum(others).view(parts.fields, -1)) / count
+        elif x.dim() > 2 and x.is_contiguous():  # where one sum is as quick
+            sums = squares.reshape(x.shape[0], parts.fields, 1, -1).sum((0, 3))
+            variance = sums / (count * parts.runs[0].size)
+        else:
+            variance = squares.sum(others).view(parts.fields, -1).mean(1, keepdim=True) / count
+        self._record(x, None, variance, momentum)
+        scale = (variance + self.eps).rsqrt()
+        scale = tables.summands(scale if weight is None else scale * weight)
+        return in_dtype(y * scale.view(-1, *[1] * parts.axes), x.dtype)
 
-    def _fingerprint(self) -> str:
-        """Hash what the parameters mean: each summand's size and invariant vectors."""
-        lines = [
-            " ".join([str(part.dimension), *(f"{x:.9f}" for row in part.invariants for x in row)])
-            for part in self.in_type.feature.summands
-        ]
-        return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]
-
-
-def _fill(*pairs: tuple[Tensor | None, int]) -> None:
-    for tensor, value in pairs:
-        if tensor is not None:
-            nn.init.constant_(tensor, value)
+    def _record(
+        self, x: Tensor, mean: Tensor | None, variance: Tensor, momentum: float | Tensor
+    ) -> None:
+        parts, history = self._tables.parts, self.running_var
+        if history is None:
+            return
+        variance = variance.detach()
+        if self.running_mean is not None and mean is not None:
+            self.running_mean.lerp_(in_dtype(mean.detach(), history.dtype), momentum)
+            shares = self._tables.invariant_shares.like(variance)
+            variance = variance / (1 - shares / (x.numel() // parts.channels * parts.share(x)))
+        history.lerp_(in_dtype(variance, history.dtype), momentum)

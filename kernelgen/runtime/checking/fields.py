@@ -15,7 +15,7 @@ from .tracing import Step
 
 _MIXES = (
     "its weights are not tied by the symmetry, so it mixes a field's components or its neighbours "
-    "freely. Use a generated layer, or put it after GroupPool and pooling over space."
+    "freely. Use a generated layer, or put it after GroupPool and GlobalPool."
 )
 _CAUSES = (
     (
@@ -26,25 +26,26 @@ _CAUSES = (
     (
         r"groupnorm|layernorm|rmsnorm",
         "it has a scale for each channel or place, or takes statistics over parts of fields. "
-        "Use this package's BatchNorm(conv.out_type).",
+        "Use this package's LayerNorm, GroupNorm or BatchNorm.",
     ),
     (r"prelu", "it has a slope for each channel, and a field's channels must share one."),
     (
         r"pool|interpolate|upsampl|unfold",
         "its windows are off-centre at this size or differ between the axes, or it takes maxima "
-        "of components that change sign. Use a generated layer with a stride.",
+        "of components that change sign. Use this package's MaxPool, AvgPool or Upsample, or a "
+        "generated layer with a stride.",
     ),
     (r"conv|linear|matmul|einsum|attention|^b?mm$", _MIXES),
     (
         r"elu|sigmoid|tanh|softplus|softsign|mish|silu|swish|shrink|threshold|clamp|clip"
         r"|^(abs|exp|log|pow|square|sqrt|sin|cos)$",
         "a pointwise function commutes only with features that the group permutes, such as regular "
-        "ones. The components of this one change sign or mix: scale it by an invariant instead.",
+        "ones. The components of this one change sign or mix: use Gate or NormNonlinearity.",
     ),
     (
         r"flatten|view|reshape",
-        "it flattens space or splits fields, so what follows depends on the place. Pool over "
-        "space and with GroupPool first.",
+        "it flattens space or splits fields, so what follows depends on the place. Put "
+        "GroupPool and GlobalPool before it.",
     ),
     (
         r"getitem|setitem|narrow|select|split|chunk|unbind|crop|in place",

@@ -1,6 +1,9 @@
 """What the icosahedral grid adds to a plan: the corners."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Self
 
 from ..plan import Feature, LayerPlan, Matrix, Sparse
 
@@ -21,6 +24,16 @@ class CorneredFeature(Feature):
         """Return the trivial feature, which is zero at a corner if all of this one is."""
         flat, one = super().trivial(), ((int(any(map(any, self.corner[0]))),),)
         return CorneredFeature(flat.elements, flat.summands, (one,) * len(self.corner), one, one)
+
+    def selected(self, kept: Sequence[bool]) -> Self:
+        """Return the sum of some of the summands."""
+        pairs = zip(kept, self.summands, strict=True)
+        rows = [keep for keep, part in pairs for _ in range(part.dimension)]
+        to, back, *corner = (
+            tuple(tuple(compress(row, rows)) for row in compress(matrix, rows))
+            for matrix in (self.to_corner, self.from_corner, *self.corner)
+        )
+        return replace(super().selected(kept), corner=tuple(corner), to_corner=to, from_corner=back)
 
 
 @dataclass(frozen=True, eq=False)

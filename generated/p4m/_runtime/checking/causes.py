@@ -10,8 +10,8 @@ from .tracing import Step
 
 _RANDOM = (
     r"dropout|droppath|bernoulli|rand|rrelu",
-    "it draws random numbers that do not move with the input. Drop whole fields or only invariant "
-    "features, or pass training=False if the symmetry need only hold in eval mode.",
+    "it draws random numbers that do not move with the input. Use FieldDropout or drop only "
+    "invariant features, or pass training=False if the symmetry need only hold in eval mode.",
 )
 _ARITHMETIC = r"^[ri]?(add|sub|mul|div|truediv|where|maskedfill|addcmul|cat|concat|concatenate)$"
 
@@ -34,8 +34,8 @@ def _mismatch(step: Step, comparison: Comparison) -> tuple[Step, str] | None:
     domain, kind = comparison.domain, step.module.in_type
     if not comparison.groups[step] <= domain.group(kind):
         return step, (
-            f"it has only {domain.describe(domain.group(kind))}, and its input has more. Use "
-            "layers of one group, or state an in_type of the smaller one."
+            f"it has only {domain.describe(domain.group(kind))}, and its input has more. Put "
+            "Restrict before it, or state an in_type of the smaller one."
         )
     for given, motion in zip(step.parents, domain.motions(kind), strict=False):
         if not comparison.follows(given, motion):

@@ -1,0 +1,1 @@
+"""The rest of a network: norms, pools, upsampling, nonlinearities and restriction."""
