@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from .domains import Model, describe
+from .domains.framed import FramedModel
 from .domains.groupoid import GroupoidModel
 from .domains.icosahedral import IcosahedralLayer
 from .emit import Package, render_package
+from .framed_pipeline import FramedCompilation, compile_framed
 from .groupoid_pipeline import GroupoidCompilation, compile_groupoid
 from .plan import plan_layer
 from .plan.icosahedral import with_corners
@@ -37,7 +39,7 @@ class Compilation:
         return render_package(self.model, self.solutions, self.plans)
 
 
-Compiled: TypeAlias = "Compilation | GraphCompilation | GroupoidCompilation"
+Compiled: TypeAlias = "Compilation | GraphCompilation | GroupoidCompilation | FramedCompilation"
 
 
 def compile_spec(source: Source) -> Compiled:
@@ -45,6 +47,8 @@ def compile_spec(source: Source) -> Compiled:
     model = describe(read_spec(source))
     if isinstance(model, GroupoidModel):
         return compile_groupoid(model)
+    if isinstance(model, FramedModel):
+        return compile_framed(model)
     if isinstance(model, Model):
         return compile_model(model)
     from .graph_pipeline import compile_graphs  # numba and igraph take a second to import

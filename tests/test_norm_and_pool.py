@@ -2,9 +2,8 @@ import itertools
 
 import pytest
 import torch
-from torch import nn
-
 from generated.p4m import BatchNorm, Conv, GroupPool
+from torch import nn
 
 from . import oracle
 from .helpers import CONV, error, image, kinds, make_layer

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="833f25310c015ac4",
+    digest="81cb5e698952b656",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

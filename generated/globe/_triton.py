@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "833f25310c015ac4"
+DIGEST = "81cb5e698952b656"
 
 
 @triton.jit

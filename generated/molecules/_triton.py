@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "41c1e46e14f02512"
+DIGEST = "93ca677cba668e76"
 
 
 @triton.jit

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "a4b2e769ff1cd7a9"
+DIGEST = "3a6742d4b75e0ed5"
 
 
 @triton.jit

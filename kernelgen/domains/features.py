@@ -24,11 +24,12 @@ _TOO_LARGE = (
 
 def summand_names(value: Value, known: Collection[str]) -> Iterator[str]:
     """Read a name, or a direct sum written as a list or with `+`."""
-    for item, word in _terms(value, list(known)[1]):
+    for item, word in terms(value, list(known)[1]):
         yield item.match(word, "feature", known)
 
 
-def _terms(value: Value, example: str) -> Iterator[tuple[Value, str]]:
+def terms(value: Value, example: str) -> Iterator[tuple[Value, str]]:
+    """Yield the text of each term of a sum, with the item of the list that holds it."""
     for item in value.items():
         for word in item.text(f"a feature such as {example!r}, or a list of them").split("+"):
             yield item, word.strip()
@@ -83,7 +84,7 @@ class Features:
         """Read a sum of products."""
         parts: list[Representation] = []
         components = 0
-        for item, term in _terms(value, "regular"):
+        for item, term in terms(value, "regular"):
             copies, found = self._product(item, term)
             components += copies * sum(part.dimension for part in found)
             if components > MAX_COMPONENTS:

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from .. import runtime
+from ..domains.framed import FramedLayer
 from ..domains.model import GraphLayer, Layer
 from ..spec.document import MAX_NAME
 
@@ -61,7 +62,7 @@ class Exports(NamedTuple):
 
 
 def exports(
-    layers: Iterable[Layer | GraphLayer],
+    layers: Iterable[Layer | GraphLayer | FramedLayer],
     reserved: Collection[str],
     helpers: Mapping[str, Collection[str]],
     private: Iterable[tuple[str, str]],

@@ -8,7 +8,7 @@ from ..runtime.plan import Feature, LayerPlan, Program
 from ..solver import Solution
 from .assembly import PENDING, Package, assemble, exports
 from .butterflies import Names
-from .literals import classes_in, literal
+from .literals import definitions_source
 from .numba_source import numba_source
 from .templates import render
 from .triton_source import triton_source
@@ -152,18 +152,4 @@ def _plans_source(
             features[feature] = names.new(*(s.name for s in feature.summands[:4])).upper()
         variables[id(feature)] = features[feature]
     values = {**{name: feature for feature, name in features.items()}, **ordered, **wholes}
-    definitions = {}
-    for name, value in values.items():
-        definitions[name] = literal(value, variables)
-        variables[id(value)] = name
-        if isinstance(value, LayerPlan):
-            variables |= {
-                id(value.forward): f"{name}.forward",
-                id(value.adjoint): f"{name}.adjoint",
-            }
-    imports: dict[str, list[str]] = {}
-    for module, cls in sorted(
-        (c.__module__, c.__name__) for c in classes_in(tuple(values.values()))
-    ):
-        imports.setdefault(module.partition(".runtime.")[2], []).append(cls)
-    return render("package/plans.py.j2", definitions=definitions, imports=imports)
+    return definitions_source(values, variables)

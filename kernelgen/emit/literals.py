@@ -4,9 +4,27 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ..runtime.plan import LayerPlan
+from .templates import render
+
 WIDTH = 100
 _INDENT = "    "
 _LONG = 64
+
+
+def definitions_source(values: Mapping[str, object], known: Mapping[int, str]) -> str:
+    """Print a module that defines each value, in terms of the earlier ones and those `known`."""
+    definitions, names = {}, dict(known)
+    for name, value in values.items():
+        definitions[name] = literal(value, names)
+        names[id(value)] = name
+        if isinstance(value, LayerPlan):
+            names |= {id(value.forward): f"{name}.forward", id(value.adjoint): f"{name}.adjoint"}
+    imports: dict[str, list[str]] = {}
+    classes = _classes_in(tuple(values.values()))
+    for module, cls in sorted((each.__module__, each.__name__) for each in classes):
+        imports.setdefault(module.partition(".runtime.")[2], []).append(cls)
+    return render("package/plans.py.j2", definitions=definitions, imports=imports)
 
 
 def literal(value: Any, names: Mapping[int, str], depth: int = 0, lead: int = 0) -> str:
@@ -34,14 +52,14 @@ def literal(value: Any, names: Mapping[int, str], depth: int = 0, lead: int = 0)
     return _wrapped(opening, lines, depth)
 
 
-def classes_in(value: Any) -> set[type]:
+def _classes_in(value: Any) -> set[type]:
     """Return the classes whose names a printed value needs."""
     if type(value) is tuple:
         is_plain = not value or isinstance(value[0], int | float)
-        return set() if is_plain else set().union(*map(classes_in, value))
+        return set() if is_plain else set().union(*map(_classes_in, value))
     if not isinstance(value, tuple) and not dataclasses.is_dataclass(value):
         return set()
-    return {type(value)}.union(*(classes_in(item) for _, item in _parts(value)[1]))
+    return {type(value)}.union(*(_classes_in(item) for _, item in _parts(value)[1]))
 
 
 def _room(depth: int) -> int:

@@ -8,13 +8,12 @@ Its derivative by y is the layer, and the other three are the gradients.
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from ..modules import in_dtype
-from .forms import Operands
+from ..forms import Operands, packed
 
 X, WEIGHT, Y, FACTOR = range(4)
 
@@ -49,7 +48,7 @@ class LayerForm:
     def derivative(self, hole: int, operands: Operands) -> Tensor:
         """The operands are x, weight, y and factor."""
         backend = self._backend()
-        x, weight, y, factor = map(_packed, operands, self._dtypes)
+        x, weight, y, factor = map(packed, operands, self._dtypes)
         if hole == WEIGHT:
             return backend.weight_gradient(x, y, factor)
         if self._first is not None and self._first[0] is operands[WEIGHT]:
@@ -63,12 +62,3 @@ class LayerForm:
         if hole == X:
             return backend.apply(matrices, y, factor, weight.shape[1], adjoint=True)
         return backend.apply(matrices, x, factor, weight.shape[2], adjoint=False)
-
-
-def _packed(x: Tensor | None, dtype: torch.dtype) -> Any:
-    """Autograd may hand over a tangent of another dtype, or a zero that has no memory."""
-    if x is None:
-        return None
-    if x._is_zerotensor():
-        return torch.zeros(x.shape, dtype=dtype, device=x.device)
-    return in_dtype(x, dtype).contiguous()

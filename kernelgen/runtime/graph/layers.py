@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from ..backends import Choice, by_name, check_backend, obstacle_to
+from ..forms import derivative, eager
 from ..modules import autocast_dtype, check_operand, in_dtype, whole_number
 from .arrays import reserve
 from .backend import LayerForm, Y
 from .checkpoints import BasisMismatch, describe, new_places
-from .forms import derivative, eager
 from .package import Package
 from .plan import feature_pairs
 from .pooling import message_factors

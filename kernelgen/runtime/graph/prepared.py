@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..forms import eager
 from .arrays import Array, owners, starts_of
 from .catalogue import UNSEEN, Catalogue, Classification
-from .forms import eager
 from .inputs import EdgeList, edge_list, is_collection, is_pyg, label_numbers
 from .settings import Settings
 from .topology import Topology, coded_edges, joined, topology

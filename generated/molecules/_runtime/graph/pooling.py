@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..forms import eager
 from .arrays import Array
-from .forms import eager
 from .prepared import Graph, Structure
 from .sums import Pooling, by_row
 from .topology import pair_keys

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..forms import Operands, derivative
 from .arrays import MOST_ENTRIES, Array, Bags
-from .forms import Operands, derivative
 
 
 def on_device(table: Array, device: torch.device) -> Tensor:

@@ -101,6 +101,15 @@ class Emitter:
             "<", numbers, self.broadcast(self.builder.trunc(count, LANE))
         )
 
+    def sum_of_lanes(self, value: ir.Value) -> ir.Value:
+        """Add a register's lanes, by halves."""
+        count = self.lanes
+        while count > 1:
+            count //= 2
+            halves = (list(range(start, start + count)) for start in (0, count))
+            value = self.builder.fadd(*(self.shuffle(value, value, half) for half in halves))
+        return self.builder.extract_element(value, LANE(0))
+
     def call(self, name: str, result: ir.Type, *values: ir.Value, memory: bool = False) -> ir.Value:
         """Call the LLVM intrinsic of this name for this type."""
         kind = ir.FunctionType(result, [value.type for value in values])
@@ -162,6 +171,12 @@ def splat(_: Any, pointer: Any, number: Any) -> Any:
     """Return a register of the pointer's type with `number` in every lane."""
     vector = vector_of(pointer)
     return instruction(vector(pointer, vector.scalar), vector, lambda emit, _, x: emit.broadcast(x))
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """Return the sum of a register's lanes."""
+    return instruction(value.scalar(value), value, Emitter.sum_of_lanes)
 
 
 @intrinsic

@@ -12,7 +12,8 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast
 import torch
 from torch import Tensor
 
-from ..backends import is_transformed
+from .backends import is_transformed
+from .modules import in_dtype
 
 Operands = Sequence[Any]
 """Tensors, with None in the hole and for an operand that the form goes without."""
@@ -22,7 +23,7 @@ Result = TypeVar("Result")
 
 
 class Form(Protocol):
-    """Computes outside autograd."""
+    """Computes outside autograd. It may offer `derivatives(holes, operands)` too, to share work."""
 
     def derivative(self, hole: int, operands: Operands) -> Tensor:
         """Return a new tensor, of the shape of the operand that is left out."""
@@ -34,6 +35,15 @@ def derivative(form: Form, hole: int, operands: Operands) -> Tensor:
     if function is _Derivative and not torch.is_grad_enabled():
         return form.derivative(hole, operands)
     return cast(Tensor, function.apply(form, hole, *operands))
+
+
+def packed(x: Tensor | None, dtype: torch.dtype) -> Any:
+    """Autograd may hand over a tangent of another dtype, or a zero that has no memory."""
+    if x is None:
+        return None
+    if x._is_zerotensor():
+        return torch.zeros(x.shape, dtype=dtype, device=x.device)
+    return in_dtype(x, dtype).contiguous()
 
 
 def _with(operands: Operands, place: int, value: Tensor | None) -> Operands:
@@ -50,11 +60,14 @@ class _Derivative(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         operands = _with(ctx.saved_tensors, ctx.hole, gradient)
-        gradients = [
-            derivative(ctx.form, hole, _with(operands, hole, None)) if is_needed else None
-            for hole, is_needed in enumerate(ctx.needs_input_grad[2:])
-        ]
-        return None, None, *gradients
+        holes = [hole for hole, is_needed in enumerate(ctx.needs_input_grad[2:]) if is_needed]
+        is_last = not (torch.is_grad_enabled() or is_transformed())
+        if is_last and hasattr(ctx.form, "derivatives"):
+            found = ctx.form.derivatives(holes, operands)
+        else:
+            found = [derivative(ctx.form, hole, _with(operands, hole, None)) for hole in holes]
+        gradients = dict(zip(holes, found, strict=True))
+        return None, None, *map(gradients.get, range(len(operands)))
 
 
 class _Transformable(_Derivative):

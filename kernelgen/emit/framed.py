@@ -1,0 +1,54 @@
+"""Render every file of a package of points or meshes, in memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..domains.framed import FramedModel
+from ..runtime.framed.plan import FramedPlan, Kernel
+from .assembly import PENDING, Package, assemble, exports
+from .butterflies import Names
+from .edge_arithmetic import EdgeLibrary
+from .literals import definitions_source
+from .templates import render
+
+
+class _Surface(NamedTuple):
+    """What a domain's packages import from the runtime, by module."""
+
+    private: tuple[tuple[str, str], ...]
+    helpers: dict[str, tuple[str, ...]]
+
+
+_SURFACES = {
+    "points": _Surface(
+        (("framed.points", "PointConv"), ("framed.geometry", "geometry_of")),
+        {"framed.fields": ("FieldType", "cat")},
+    ),
+}
+_RESERVED = ("prepare",)
+
+
+def render_framed_package(model: FramedModel, plans: Sequence[FramedPlan]) -> Package:
+    """Render a package that needs only torch and numpy, and numba or Triton for speed."""
+    names, surface, space = Names(), _SURFACES[model.domain], plans[0].space
+    variables = {names.new(plan.name, "plan").upper(): plan for plan in plans}
+    kernels = [kernel for plan in plans for kernel in (plan.kernel, plan.carry)]
+    private = (*surface.private, ("framed.layers", "Backends"))
+    files = {
+        "__init__.py": render(
+            f"framed/{model.domain}.py.j2",
+            model=model,
+            plans=variables,
+            exports=exports(model.layers, _RESERVED, surface.helpers, private),
+            digest=PENDING,
+        ),
+        "_plans.py": definitions_source({"SPACE": space, **variables}, {id(space): "SPACE"}),
+        "_numba.py": _numba_source(kernels),
+    }
+    return assemble(model.name, files)
+
+
+def _numba_source(kernels: Sequence[Kernel]) -> str:
+    library = EdgeLibrary(Names(), "0.0")
+    tables = {kernel.name: library.arithmetic(kernel) for kernel in kernels}
+    return render("framed/numba.py.j2", functions=library.functions, kernels=tables, digest=PENDING)

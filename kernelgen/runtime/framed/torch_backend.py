@@ -1,0 +1,155 @@
+"""The form's derivatives in plain torch, for a chunk of the edges at a time."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .blocks import expanded, pull_back
+from .form import RADIAL, SOURCE_FRAMES, WEIGHT, Work
+from .plan import Kernel, Side
+
+_VALUES_IN_A_CHUNK = {"cpu": 2**20}
+_VALUES_ON_OTHER_DEVICES = 2**26
+
+
+def contract(work: Work) -> None:
+    """Fill the results."""
+    kernel, weight, radial = work.kernel, work.like(WEIGHT), work.like(RADIAL)
+    middle = (_Mixing if weight.dim() == 4 else _EachField)(work)
+    widest = max(len(kernel.terms), *(side.dimension for side in kernel.sides))
+    values = widest * max(weight.shape[2:]) * (radial.shape[1] if weight.dim() == 4 else 1)
+    step = max(_VALUES_IN_A_CHUNK.get(weight.device.type, _VALUES_ON_OTHER_DEVICES) // values, 256)
+    with torch.autocast(weight.device.type, enabled=False):
+        for start in range(0, len(work.links), step):
+            _chunk(work, middle, slice(start, start + step))
+        middle.finish()
+
+
+def _chunk(work: Work, middle: "_EachField", edges: slice) -> None:
+    sides, results = work.kernel.sides, work.results
+    nodes = [ends[edges] for ends in work.links.ends]
+    rows: list[Any] = [
+        x if x is None else x[at] for x, at in zip(work.operands, nodes, strict=False)
+    ]
+    frames: list[Any] = [x if x is None else x[edges] for x in work.operands[2:4]]
+    turned: list[Any] = [
+        None if x is None or table is None else _turned(side, table, x)
+        for side, table, x in zip(sides, frames, rows, strict=True)
+    ]
+    for end, side in enumerate(sides):
+        total, slopes = results[end], results[SOURCE_FRAMES + end]
+        if total is None and slopes is None:
+            continue
+        slots = middle.mixed(end, turned[1 - end], edges)
+        mixed = slots.new_zeros(len(slots), side.dimension, slots.shape[2])
+        mixed[:, list(side.slots)] = slots
+        if slopes is not None:
+            for span, matrices in zip(side.spans, _matrices(side, slopes[edges]), strict=True):
+                matrices += mixed[:, span] @ rows[end][:, span].mT
+        if total is not None:
+            _add_rows(total, nodes[end], _multiplied(side, frames[end], mixed, transposed=True))
+    if results[WEIGHT] is not None or results[RADIAL] is not None:
+        middle.correlate(turned, edges)
+
+
+def _add_rows(total: Tensor, nodes: Tensor, rows: Tensor) -> None:
+    """Of torch's two ways, take the one that has a fixed order on this device."""
+    if total.is_cpu:
+        total.index_add_(0, nodes, rows)
+    else:
+        total.index_put_((nodes,), rows, accumulate=True)
+
+
+def _matrices(side: Side, frames: Tensor) -> list[Tensor]:
+    firsts = [(side.column(irrep), irrep.size) for irrep in side.irreps]
+    return [frames[:, first : first + size**2].unflatten(1, (size, size)) for first, size in firsts]
+
+
+def _multiplied(side: Side, frames: Tensor, x: Tensor, transposed: bool) -> Tensor:
+    parts = [
+        (matrices.mT if transposed else matrices) @ x[:, span]
+        for span, matrices in zip(side.spans, _matrices(side, frames), strict=True)
+    ]
+    return torch.cat(parts, 1)
+
+
+def _turned(side: Side, frames: Tensor, x: Tensor) -> Tensor:
+    return _multiplied(side, frames, x, transposed=False)[:, list(side.slots)]
+
+
+@lru_cache(maxsize=256)
+def _terms(kernel: Kernel, dtype: torch.dtype, on: torch.device) -> list[tuple[Tensor, Tensor]]:
+    """For each side's slots and for the weights: each term's, and the matrix that sums terms."""
+    weights, sources, targets, values = zip(*kernel.terms, strict=True)
+    with torch.inference_mode(False):
+        indices = [torch.tensor(index, device=on) for index in (sources, targets, weights)]
+        factors = torch.tensor(values, dtype=dtype, device=on)
+        return [(index, torch.nn.functional.one_hot(index).T * factors) for index in indices]
+
+
+class _EachField:
+    """The kernel's part in the form, where each field has its own weights."""
+
+    def __init__(self, work: Work) -> None:
+        self._work, self._weight, self._radial = work, work.like(WEIGHT), work.like(RADIAL)
+        self._terms = _terms(work.kernel, self._weight.dtype, self._weight.device)
+
+    def mixed(self, end: int, other: Tensor, edges: slice) -> Tensor:
+        """Return one side's slots, from the other's."""
+        weights = torch.einsum("er,wrc->ewc", self._radial[edges], self._weight)
+        terms = weights[:, self._terms[2][0]] * other[:, self._terms[1 - end][0]]
+        return self._terms[end][1] @ terms
+
+    def correlate(self, turned: Sequence[Tensor], edges: slice) -> None:
+        """Add to the results of the weight and the radial features."""
+        (sources, _), (targets, _), (_, sums) = self._terms
+        slopes = sums @ (turned[0][:, sources] * turned[1][:, targets])
+        if (weight := self._work.results[WEIGHT]) is not None:
+            weight += torch.einsum("er,ewc->wrc", self._radial[edges], slopes)
+        if (radial := self._work.results[RADIAL]) is not None:
+            radial[edges] = torch.einsum("wrc,ewc->er", self._weight, slopes)
+
+    def finish(self) -> None:
+        """Complete the results."""
+
+
+class _Mixing(_EachField):
+    """The same, where the weights mix fields."""
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        self._blocks = expanded(work.kernel, self._weight)
+        is_wanted = work.results[WEIGHT] is not None
+        self._slopes = [block.new_zeros(block.shape) for block in self._blocks if is_wanted]
+
+    def _split(self, end: int, slots: Tensor) -> list[Tensor]:
+        sizes = [block[end] for block in self._work.kernel.blocks]
+        return [part.flatten(1) for part in slots.split(sizes, 1)]
+
+    def _spread(self, rows: Tensor, edges: slice) -> Tensor:
+        return self._radial[edges, :, None] * rows[:, None]
+
+    def mixed(self, end: int, other: Tensor, edges: slice) -> Tensor:
+        parts = [
+            torch.einsum("eri,rio->eo", self._spread(rows, edges), block if end else block.mT)
+            for rows, block in zip(self._split(1 - end, other), self._blocks, strict=True)
+        ]
+        return torch.cat(parts, 1).unflatten(1, (-1, self._weight.shape[2 + end]))  # type: ignore[no-any-return]
+
+    def correlate(self, turned: Sequence[Tensor], edges: slice) -> None:
+        pairs = zip(self._split(0, turned[0]), self._split(1, turned[1]), strict=True)
+        for number, (source, target) in enumerate(pairs):
+            if self._slopes:
+                self._slopes[number] += torch.einsum(
+                    "eri,eo->rio", self._spread(source, edges), target
+                )
+            if (radial := self._work.results[RADIAL]) is not None:
+                back = torch.einsum("eo,rio->eri", target, self._blocks[number])
+                radial[edges] += (back * source[:, None]).sum(2)
+
+    def finish(self) -> None:
+        if (weight := self._work.results[WEIGHT]) is not None:
+            pull_back(self._work.kernel, self._slopes, weight)
