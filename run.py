@@ -16,6 +16,10 @@ JOBS = {  # the extra to install, and the commands. Further arguments go to the 
     "digits": ("examples", [BUILD, ["python", "-m", "examples.rotated_digits"]]),
     "graphs": ("examples", [["python", "-m", "examples.tu_classification"]]),
     "sphere": ("examples", [["python", "-m", "examples.spherical_digits"]]),
+    **{
+        name: ("examples", [["python", "-m", f"examples.{name}"]])
+        for name in ("resnet", "unet", "polycubes", "motifs")
+    },
     "test": ("dev", [["python", "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4"]]),
     "lint": (
         "dev",
@@ -23,6 +27,14 @@ JOBS = {  # the extra to install, and the commands. Further arguments go to the 
     ),
     "bench": ("examples", [BUILD, ["python", "-m", "benchmarks.cpu"]]),
 }
+
+
+# The tests import layers from escnn. Its dependency lie_learn asks for numpy 1 and has no wheel for
+# later Pythons, but only for compiled code that escnn never calls. So they stay in a folder apart.
+PEERS = [
+    *("--no-deps", "--only-binary=:all:", "--python-version=3.11"),
+    *("--upgrade", f"--target={VENV / 'peers'}", "escnn", "lie-learn", "pymanopt", "autograd"),
+]
 
 
 def run(program: str, *arguments: str) -> None:
@@ -40,17 +52,10 @@ def set_up(extra: str) -> None:
     if not stamp.exists() or stamp.read_bytes() != requirements:
         print(f"Installing kernelgen[{extra}] into {VENV}. This takes a few minutes.", flush=True)
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-        run(
-            "python",
-            "-m",
-            "pip",
-            "install",
-            "--quiet",
-            "-c",
-            "constraints.txt",
-            "-e",
-            f".[{extra}]",
-        )
+        install = "python", "-m", "pip", "install", "--quiet", "-c", "constraints.txt"
+        run(*install, "-e", f".[{extra}]")
+        if extra == "dev":
+            run(*install, *PEERS)
         stamp.write_bytes(requirements)
 
 

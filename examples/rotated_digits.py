@@ -13,13 +13,13 @@ from itertools import count
 import torch
 import torch.nn.functional as F
 from mlxtend.data import mnist_data
-from rich.progress import track
 from torch import Tensor, nn
 
 from generated.p4m import BatchNorm, Conv, GroupPool, Lift
 
+from .training import BATCH, predict, train, weights
+
 STAGES = [(1, 1), (1, 1), (2, 2), (2, 1), (2, 2), (2, 1)]  # (multiple of the width, stride)
-BATCH = 50
 
 
 def p4m_network(width: int = 8) -> nn.Sequential:
@@ -47,11 +47,6 @@ def classifier(channels: int) -> list[nn.Module]:
     return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 10)]
 
 
-def weights(network: nn.Module) -> int:
-    """Count the trainable numbers."""
-    return sum(parameter.numel() for parameter in network.parameters())
-
-
 def rotated_digits() -> tuple[Tensor, Tensor]:
     """Return the digits, shuffled and each turned once by a random angle, and their labels."""
     pixels, labels = map(torch.as_tensor, mnist_data())
@@ -62,26 +57,6 @@ def rotated_digits() -> tuple[Tensor, Tensor]:
     grid = F.affine_grid(turns, list(images.shape), align_corners=False)
     order = torch.randperm(len(images))
     return F.grid_sample(images, grid, align_corners=False)[order], labels[order].long()
-
-
-def train(network: nn.Module, images: Tensor, labels: Tensor, epochs: int, name: str) -> None:
-    """Train with AdamW on one cycle of the learning rate."""
-    batches = [rows for _ in range(epochs) for rows in torch.randperm(len(images)).split(BATCH)]
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=len(batches))
-    for rows in track(batches, f"Training the {name}"):
-        optimiser.zero_grad()
-        loss = F.cross_entropy(network(images[rows]), labels[rows])
-        torch.autograd.backward(loss)
-        optimiser.step()
-        schedule.step()
-
-
-@torch.no_grad()
-def predict(network: nn.Module, images: Tensor) -> Tensor:
-    """Return the most likely digit for each image."""
-    network.eval()
-    return torch.cat([network(batch).argmax(1) for batch in images.split(BATCH)])
 
 
 def turned_and_mirrored(images: Tensor) -> Iterator[Tensor]:

@@ -13,6 +13,7 @@ import yaml
 import kernelgen
 
 from .helpers import ROOT, python
+from .peers import real_escnn
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -40,6 +41,8 @@ def test_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(blocks(page, "python"))
     assert "assert " in code
+    if "from escnn " in code:
+        real_escnn()
     exec(compile(code, page.name, "exec"), {})
 
 

@@ -9,6 +9,7 @@ automorphisms g. Any other g carries it to the other edges of the class.
 from . import _plans
 from ._runtime.checking.fields import check_equivariance
 from ._runtime.drawing.icosahedral import draw_filters
+from ._runtime.exporting.plain import to_plain
 from ._runtime.icosahedral.charts import ChartWindow as _ChartWindow
 from ._runtime.icosahedral.convolution import IcosahedralConv as _IcosahedralConv
 from ._runtime.icosahedral.fields import FieldType
@@ -44,12 +45,13 @@ __all__ = [
     "frames",
     "from_image",
     "to_image",
+    "to_plain",
     "vertices",
 ]
 
 _OPERATORS = _Operators(
     __name__,
-    digest="833f25310c015ac4",
+    digest="d50af770e5b13e71",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

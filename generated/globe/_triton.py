@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "833f25310c015ac4"
+DIGEST = "d50af770e5b13e71"
 
 
 @triton.jit

@@ -33,7 +33,7 @@ __all__ = [
     "prepare",
 ]
 
-_PACKAGE = _Package(__name__, __file__, digest="41c1e46e14f02512")
+_PACKAGE = _Package(__name__, __file__, digest="f02159e5c71584ac")
 
 
 def prepare(edge_index, num_nodes=None, *, node_labels=None, edge_labels=None, batch=None):

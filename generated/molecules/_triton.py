@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "41c1e46e14f02512"
+DIGEST = "f02159e5c71584ac"
 
 
 @triton.jit

@@ -10,7 +10,9 @@ from . import _plans
 from ._runtime.checking.fields import check_equivariance
 from ._runtime.convolution import GridConv as _GridConv
 from ._runtime.drawing.grids import draw_filters
+from ._runtime.exporting.plain import to_plain
 from ._runtime.fields import FieldType
+from ._runtime.importing.escnn import from_escnn, to_escnn
 from ._runtime.network.nonlinearities import FieldDropout, Gate, NormNonlinearity
 from ._runtime.network.pools import AvgPool, GlobalPool, MaxPool
 from ._runtime.network.restriction import Restrict
@@ -40,11 +42,14 @@ __all__ = [
     "Upsample",
     "check_equivariance",
     "draw_filters",
+    "from_escnn",
+    "to_escnn",
+    "to_plain",
 ]
 
 _OPERATORS = _Operators(
     __name__,
-    digest="a4b2e769ff1cd7a9",
+    digest="1416e5f78896e90f",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

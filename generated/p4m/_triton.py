@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "a4b2e769ff1cd7a9"
+DIGEST = "1416e5f78896e90f"
 
 
 @triton.jit

@@ -27,6 +27,7 @@ class _Surface(NamedTuple):
 
 _COMMON = {
     "checking.fields": ("check_equivariance",),
+    "exporting.plain": ("to_plain",),
     "network.nonlinearities": ("FieldDropout", "Gate", "NormNonlinearity"),
     "network.sample_norms": ("GroupNorm", "LayerNorm"),
     "normalisation": ("BatchNorm",),
@@ -40,6 +41,7 @@ _RESERVED_ON_SPHERES = (
 )
 _FLAT_HELPERS = {
     "drawing.grids": ("draw_filters",),
+    "importing.escnn": ("from_escnn", "to_escnn"),
     "network.restriction": ("Restrict",),
     **_COMMON,
 }

@@ -12,12 +12,12 @@ from .windows import Sizes, Window
 _CONVOLUTIONS = F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d
 
 
-def read_size(given: int | Sequence[int], axes: int) -> Sizes:
+def read_size(given: int | Sequence[int], axes: int, name: str = "output_size") -> Sizes:
     """Read an `output_size`. As in torch, it may be the whole shape."""
     sizes = tuple(given) if isinstance(given, Sequence) else (given,) * axes
     if len(sizes) not in (axes, axes + 1, axes + 2):
-        raise ValueError(f"output_size must have {axes} numbers, got {given!r}")
-    return tuple([whole_number("output_size", size, 1) for size in sizes[-axes:]])
+        raise ValueError(f"{name} must have {axes} numbers, got {given!r}")
+    return tuple([whole_number(name, size, 1) for size in sizes[-axes:]])
 
 
 def spare_pixels(

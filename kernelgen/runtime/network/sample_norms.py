@@ -1,6 +1,7 @@
 """Norms that take their statistics from one sample: at each pixel, or over the whole image."""
 
 from functools import partial
+from math import prod
 
 import torch
 from torch import Tensor
@@ -161,7 +162,7 @@ class GroupNorm(_SampleNorm):
         """Return each channel's mean, by groups. Unlike a group's, it is quick in either layout."""
         parts = self._tables.parts
         if parts.axes:
-            count = x.shape[2:].numel() * parts.share(x)
+            count = prod(x.shape[2:]) * parts.share(x)  # a traced numel() is a constant
             x = x.sum(tuple(range(2, x.dim())), keepdim=True) / count
         return torch.unflatten(x, -1 - parts.axes, (self.num_groups, -1))
 

@@ -65,8 +65,8 @@ def varied(value: Any) -> Any:
     return (value + low + torch.rand_like(value) * (high - low if high > low else 1)) / 2
 
 
-def working_copy(model: nn.Module) -> nn.Module:
-    """Copy a model to float64 and to the torch back end, which needs no compiling."""
+def torch_copy(model: nn.Module) -> nn.Module:
+    """Copy a model to the torch back end, which needs no compiling."""
     model = getattr(model, "_orig_mod", model)
     uncopyable: dict[int, Any] = {}
     for module in model.modules():
@@ -79,6 +79,12 @@ def working_copy(model: nn.Module) -> nn.Module:
     for module in twin.modules():
         if hasattr(module, "in_type") and hasattr(module, "backend"):
             vars(module)["backend"] = "torch"
+    return twin
+
+
+def working_copy(model: nn.Module) -> nn.Module:
+    """Copy a model to float64 and to the torch back end."""
+    twin = torch_copy(model)
     return (twin.cpu() if any(p.is_mps for p in twin.parameters()) else twin).double()
 
 

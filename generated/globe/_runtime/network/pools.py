@@ -2,7 +2,7 @@
 
 from functools import reduce
 from itertools import product
-from math import inf
+from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -237,7 +237,7 @@ class GlobalPool(TableModule[Parts]):
         if x.dtype == torch.float16:  # whose sum would overflow
             return parts.masked(x).mean(space, keepdim=True) / parts.share(x)
         # Unlike a mean's, the gradient of a sum is a view, which takes no pass.
-        count = x.shape[-parts.axes :].numel() * parts.share(x)
+        count = prod(x.shape[-parts.axes :]) * parts.share(x)  # a traced numel() is a constant
         return parts.masked(x).sum(space, keepdim=True) / count
 
     def extra_repr(self) -> str:

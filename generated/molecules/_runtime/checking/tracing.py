@@ -64,11 +64,16 @@ def is_typed(module: Any) -> bool:
     return all(getattr(module, name, None) is not None for name in ("in_type", "out_type"))
 
 
+def is_runtime(name: str) -> bool:
+    """Tell whether a Python module is part of any generated package's runtime."""
+    return name.startswith(_RUNTIME) or "._runtime." in name
+
+
 def _is_opaque(module: nn.Module) -> bool:
     """Tell whether a module is one step: a layer of torch's or ours, and no container."""
     home = getattr(type(module).forward, "__module__", None) or ""
     children = {name for name, _ in module.named_children()} - {"parametrizations"}
-    return (home.startswith(("torch.", _RUNTIME)) or "._runtime." in home) and not children
+    return (home.startswith("torch.") or is_runtime(home)) and not children
 
 
 def _calling_line() -> str:

@@ -1,0 +1,1 @@
+"""Bring trained layers and tensors over from escnn, which is never imported here."""
