@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "81cb5e698952b656"
+DIGEST = "d76684b93314ad1b"
 
 
 @triton.jit

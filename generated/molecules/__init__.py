@@ -33,7 +33,7 @@ __all__ = [
     "prepare",
 ]
 
-_PACKAGE = _Package(__name__, __file__, digest="93ca677cba668e76")
+_PACKAGE = _Package(__name__, __file__, digest="8c58c1f021238ef2")
 
 
 def prepare(edge_index, num_nodes=None, *, node_labels=None, edge_labels=None, batch=None):

@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "93ca677cba668e76"
+DIGEST = "8c58c1f021238ef2"
 
 
 @triton.jit

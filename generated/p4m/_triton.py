@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "3a6742d4b75e0ed5"
+DIGEST = "a69a73f67040cd75"
 
 
 @triton.jit
