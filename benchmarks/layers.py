@@ -114,12 +114,17 @@ def random_cases(count: int, seed: int, like: torch.Tensor) -> Iterator[Case]:
 
 def against_expansion(count: int, seed: int, like: torch.Tensor, first: int = 0) -> Iterator[Row]:
     """Compare random layers and shapes with expanding the filter, in the same layout."""
-    for case in islice(random_cases(count, seed, like), first, None):
+    return against_expanded(islice(random_cases(count, seed, like), first, None), like)
+
+
+def against_expanded(cases: Iterable[Case], like: torch.Tensor) -> Iterator[Row]:
+    """Compare these layers with expanding the filter, in the same layout."""
+    for case in cases:
         layer, x = case.operands(like)
         ratios = []
         for make in (training_step, inference_step):
             steps = {m: make(m, x, case.channels_last) for m in (Expanded(layer), layer)}
-            peer, ours = race(steps, x.device, seconds=1 if x.is_cpu else 0.2).values()
+            peer, ours = race(steps, x.device, seconds=0.6 if x.is_cpu else 0.2).values()
             ratios.append(peer / ours)
         yield {
             "layer": case.name,

@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="d76684b93314ad1b",
+    digest="08bdfcbd61202a88",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

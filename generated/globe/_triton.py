@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "d76684b93314ad1b"
+DIGEST = "08bdfcbd61202a88"
 
 
 @triton.jit

@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "8c58c1f021238ef2"
+DIGEST = "f62d1c37dee77f0a"
 
 
 @triton.jit

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="a69a73f67040cd75",
+    digest="678ab26bab9c14d5",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

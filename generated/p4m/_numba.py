@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "a69a73f67040cd75"
+DIGEST = "678ab26bab9c14d5"
 
 
 def trivial_4_to_irreps(x0, x1, x2, x3):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "a69a73f67040cd75"
+DIGEST = "678ab26bab9c14d5"
 
 
 @triton.jit

@@ -14,7 +14,7 @@ from ..cpu.threads import run_workers
 from ..integers import cdiv, round_up
 from .arithmetic import Arithmetic
 from .blocks import expanded, pull_back
-from .cpu_kernels import TILE, End, Job, Places, run_edges
+from .cpu_kernels import End, Job, Places, run_edges
 from .cpu_stages import stage_address
 from .form import RADIAL, SOURCE_FRAMES, WEIGHT, Work, X, Y
 
@@ -22,6 +22,8 @@ _LINE = 16
 """Scalars in a cache line or more. Any width that is a multiple of it fills whole tiles of rows."""
 
 _EDGES_FOR_A_WORKER = 128
+_TILES = [16, 64]
+"""Edges, by whether the weights mix fields: those are worth reading less often."""
 
 
 def contract(kernels: Mapping[str, Arithmetic], work: Work) -> None:
@@ -59,6 +61,7 @@ class _Pass:
         self._kept: list[Tensor] = []
         wanted = [result is not None for result in work.results]
         self._mixes = self._weight.dim() == 4
+        self._tile = _TILES[self._mixes]
         self._correlates = wanted[WEIGHT] or wanted[RADIAL]
         self._is_mixed = [wanted[end] or wanted[SOURCE_FRAMES + end] for end in range(2)]
         if self._mixes and wanted[RADIAL] and not any(self._is_mixed):
@@ -78,10 +81,10 @@ class _Pass:
         radial_pitch = round_up(features, _LINE)
         spare_pitch = _odd_lines(max((max(r[1], r[3]) for r in records), default=width))
         places = Places(
-            radial=self._reserve(TILE * radial_pitch),
+            radial=self._reserve(self._tile * radial_pitch),
             radial_pitch=radial_pitch,
-            radial_sums=self._reserve(TILE * radial_pitch),
-            spare=self._reserve(TILE * spare_pitch),
+            radial_sums=self._reserve(self._tile * radial_pitch),
+            spare=self._reserve(self._tile * spare_pitch),
             spare_pitch=spare_pitch,
             weight_sums=self._reserve(sums) if work.results[WEIGHT] is not None else 0,
         )
@@ -94,6 +97,7 @@ class _Pass:
                 products = stage_address(self._arithmetic.products, weight.dtype)
         job = Job(
             *ends,
+            tile=self._tile,
             order=order.data_ptr(),
             bounds=self._keep(starts[torch.searchsorted(starts, shares)]),
             frame_pitch=work.like(SOURCE_FRAMES).shape[1],
@@ -143,8 +147,8 @@ class _Pass:
             frames=_address(work.operands[SOURCE_FRAMES + end]),
             result=_address(result),
             frame_result=_address(slopes),
-            turned=self._reserve(TILE * pitch) if is_turned else 0,
-            mixed=self._reserve(TILE * pitch) if is_mixed else 0,
+            turned=self._reserve(self._tile * pitch) if is_turned else 0,
+            mixed=self._reserve(self._tile * pitch) if is_mixed else 0,
             matrices=self._keep(torch.cat(matrices)) if matrices else 0,
             into=stage_address(turns.into, dtype, columns) if is_turned else 0,
             back=0 if result is None else stage_address(turns.back, dtype, columns, adds=True),

@@ -22,8 +22,6 @@ from ..cpu.simd import (
 )
 from ..jit import inlined, subroutine
 
-TILE = 64
-
 
 class End(NamedTuple):
     """One side. `turned` and `mixed` are places of tiles of its slots, or 0 if they are not needed.
@@ -49,7 +47,7 @@ class End(NamedTuple):
 
 
 class Job(NamedTuple):
-    """Worker w takes the edges `order[bounds[w]:bounds[w + 1]]`.
+    """Worker w takes the edges `order[bounds[w]:bounds[w + 1]]`, `tile` at a time.
 
     A block's record is its first scalar and its width in the source's slots, the same in the
     target's, and its place among the matrices. With no blocks, each field has its own weights.
@@ -57,6 +55,7 @@ class Job(NamedTuple):
 
     source: End
     target: End
+    tile: int
     order: int
     bounds: int
     frame_pitch: int
@@ -86,8 +85,8 @@ def run_edges(jobs: Pointer, layouts: Pointer, scratch: Pointer, worker: int) ->
     """Do one worker's share."""
     job, places = jobs[0], layouts[0]
     bounds = integers(job.bounds)
-    for start in range(bounds[worker], bounds[worker + 1], TILE):
-        edges, count = integers(job.order + 8 * start), min(TILE, bounds[worker + 1] - start)
+    for start in range(bounds[worker], bounds[worker + 1], job.tile):
+        edges, count = integers(job.order + 8 * start), min(job.tile, bounds[worker + 1] - start)
         for row in range(count):
             for feature in range(job.features):
                 here = row * places.radial_pitch + feature

@@ -1,6 +1,8 @@
 """Compile a generated function into a loop over the registers of one edge's fields."""
 
+from collections.abc import Iterator
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -47,6 +49,14 @@ class _Operand:
         return self._loaded[number]
 
 
+def _runs(columns: Columns, lanes: int) -> Iterator[tuple[int, list[int]]]:
+    """Yield adjacent columns that fit in a register: the first, and their places in `columns`."""
+    for _, run in groupby(range(len(columns)), lambda number: columns[number] - number):
+        numbers = list(run)
+        for start in range(0, len(numbers), lanes):
+            yield columns[numbers[start]], numbers[start : start + lanes]
+
+
 @cache
 def stage_address(
     function: Arithmetic,
@@ -79,10 +89,9 @@ def stage_address(
                 else:
                     value = as_value(emit, before[number] + result if adds else result)
                     emit.store(rows, before.offset(number), value)
-        for column, total in zip(writes or (), sums, strict=True):
-            builder.store(
-                emit.sum_of_lanes(builder.load(total)), emit.scalar_at(out, INDEX(column))
-            )
+        for column, run in _runs(writes or (), emit.lanes):
+            totals = emit.sums_of_lanes([builder.load(sums[number]) for number in run])
+            emit.store(out, INDEX(column), totals, emit.first_lanes(INDEX(len(run))))
 
     @intrinsic
     def run_stage(_: Any, first: Any, second: Any, out: Any, fields: Any) -> Any:

@@ -22,7 +22,7 @@ def frames_along(space: Space, directions: Tensor) -> Tensor:
     monomials = torch.ones_like(w)[None]
     for degree in range(1, 2 * space.degree + 1):
         monomials = torch.cat([monomials * w, monomials[-degree:] * a, monomials[-1:] * b])
-    return (monomials.T @ polynomials) * torch.where(is_opposite[:, None], half_turn, 1)
+    return (monomials.T @ polynomials) * half_turn.index_select(0, is_opposite.long())
 
 
 def plane_frames(degree: int, cos: Tensor, sin: Tensor, mirrored: Tensor | None = None) -> Tensor:
@@ -51,4 +51,5 @@ def _constants(space: Space, dtype: torch.dtype, device: torch.device) -> tuple[
     with torch.inference_mode(False):
         matrix = torch.zeros(shape, dtype=torch.float64, device="cpu")
         matrix[list(rows), list(columns)] = matrix.new_tensor(values)
-        return matrix.to(device, dtype), matrix.new_tensor(space.half_turn).to(device, dtype)
+        signs = matrix.new_tensor([[1] * shape[1], space.half_turn])
+        return matrix.to(device, dtype), signs.to(device, dtype)

@@ -5,6 +5,7 @@ Nothing here checks bounds. Offsets count scalars.
 
 import operator
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 from llvmlite import ir
@@ -101,14 +102,15 @@ class Emitter:
             "<", numbers, self.broadcast(self.builder.trunc(count, LANE))
         )
 
-    def sum_of_lanes(self, value: ir.Value) -> ir.Value:
-        """Add a register's lanes, by halves."""
-        count = self.lanes
-        while count > 1:
-            count //= 2
-            halves = (list(range(start, start + count)) for start in (0, count))
-            value = self.builder.fadd(*(self.shuffle(value, value, half) for half in halves))
-        return self.builder.extract_element(value, LANE(0))
+    def sums_of_lanes(self, values: list[ir.Value]) -> ir.Value:
+        """Return a register whose lane i is the sum of the lanes of `values[i]`."""
+        halves = [list(range(start, 2 * self.lanes, 2)) for start in range(2)]
+        for _ in range(self.lanes.bit_length() - 1):
+            pairs = zip_longest(values[::2], values[1::2], fillvalue=self.zero)
+            values = [
+                self.builder.fadd(*(self.shuffle(*p, half) for half in halves)) for p in pairs
+            ]
+        return values[0]
 
     def call(self, name: str, result: ir.Type, *values: ir.Value, memory: bool = False) -> ir.Value:
         """Call the LLVM intrinsic of this name for this type."""
@@ -176,7 +178,11 @@ def splat(_: Any, pointer: Any, number: Any) -> Any:
 @intrinsic
 def total(_: Any, value: Any) -> Any:
     """Return the sum of a register's lanes."""
-    return instruction(value.scalar(value), value, Emitter.sum_of_lanes)
+    return instruction(
+        value.scalar(value),
+        value,
+        lambda emit, x: emit.builder.extract_element(emit.sums_of_lanes([x]), LANE(0)),
+    )
 
 
 @intrinsic
