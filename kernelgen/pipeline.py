@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from .domains import Model, describe
+from .domains import Layer, Model, describe
+from .domains.grid.steerable import SteerableLayer
 from .domains.groupoid import GroupoidModel
 from .domains.icosahedral import IcosahedralLayer
 from .emit import Package, render_package
 from .groupoid_pipeline import GroupoidCompilation, compile_groupoid
 from .plan import plan_layer
 from .plan.icosahedral import with_corners
+from .plan.steerable import plan_steerable
 from .runtime.plan import LayerPlan
 from .solver import Solution, solve
+from .solver.steerable import SteerableSolution, solve_steerable
 from .spec import Source, read_spec
 
 if TYPE_CHECKING:
@@ -54,11 +57,17 @@ def compile_spec(source: Source) -> Compiled:
 
 def compile_model(model: Model) -> Compilation:
     """Solve and plan the groupoids that a domain has described."""
-    solutions = tuple(solve(layer) for layer in model.layers)
+    solutions = tuple(map(_solve, model.layers))
     plans = tuple(map(_plan, solutions))
     return Compilation(model, solutions, plans)
 
 
+def _solve(layer: Layer) -> Solution:
+    return solve_steerable(layer) if isinstance(layer, SteerableLayer) else solve(layer)
+
+
 def _plan(solution: Solution) -> LayerPlan:
+    if isinstance(solution, SteerableSolution):
+        return plan_steerable(solution)
     plan, layer = plan_layer(solution), solution.layer
     return with_corners(plan, solution, layer) if isinstance(layer, IcosahedralLayer) else plan

@@ -1,7 +1,7 @@
 """Read the features that a layer maps between."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from math import prod
 
 from ..algebra import representations
@@ -53,15 +53,7 @@ class Features:
 
     def __init__(self, symmetry: Symmetry, extra: Defined) -> None:
         self.symmetry, self._extra = symmetry, extra
-        group = symmetry.group
-        standard = [
-            representations.trivial(),
-            representations.regular(group),
-            representations.vector(group.dimension),
-            representations.pseudoscalar(group),
-            *(symmetry.irreps if symmetry.names_irreps else ()),
-        ]
-        self._known: dict[str, list[Representation]] = {part.name: [part] for part in standard}
+        self._known = {part.name: [part] for part in self._standard()}
         self._made: dict[str, Representation] = {}
         for name, definition in extra.items():
             # A spec's own name hides a standard one, so that later releases may add more.
@@ -69,10 +61,29 @@ class Features:
             others = {k: v for k, v in self._known.items() if k.casefold() != name.casefold()}
             self._known = others | {name: parts}
 
+    def _standard(self) -> list[Representation]:
+        symmetry, group = self.symmetry, self.symmetry.group
+        return [
+            representations.trivial(),
+            representations.regular(group),
+            representations.vector(group.dimension),
+            representations.pseudoscalar(group),
+            *(symmetry.irreps if symmetry.names_irreps else ()),
+        ]
+
+    def _sum(self, name: str, parts: Sequence[Representation]) -> Representation:
+        return representations.direct_sum(name, parts)
+
+    def _tensor(self, name: str, factors: Sequence[Representation]) -> Representation:
+        return representations.tensor_product(name, self.symmetry.group, factors)
+
+    def own(self) -> dict[str, Representation]:
+        """Return the extra features, each as one summand."""
+        return {name: self._sum(name, self._known[name]) for name in self._extra}
+
     def restricted(self, value: Value) -> "Features":
         """Return the features of a subgroup. The spec's own keep their components."""
-        own = {n: representations.direct_sum(n, self._known[n]) for n in self._extra}
-        return Features(self.symmetry.restricted(value), own)
+        return Features(self.symmetry.restricted(value), self.own())
 
     def read(self, value: Value) -> Feature:
         """Read a feature."""
@@ -108,10 +119,10 @@ class Features:
             return copies, factors[0][1]
         name = " * ".join(name for name, _ in factors)
         if name not in self._made:
-            sums = [representations.direct_sum(*factor) for factor in factors]
+            sums = [self._sum(*factor) for factor in factors]
             if prod(part.dimension for part in sums) > MAX_COMPONENTS:
                 item.fail(_TOO_LARGE.format(MAX_COMPONENTS))
-            self._made[name] = representations.tensor_product(name, self.symmetry.group, sums)
+            self._made[name] = self._tensor(name, sums)
         return copies, [self._made[name]]
 
     def _named(self, item: Value, word: str) -> tuple[str, list[Representation]]:

@@ -21,9 +21,12 @@ class _Written(NamedTuple):
 
 
 class OwnFeatures:
-    """`letters` name the group's generators, for each of which a feature has one matrix."""
+    """`letters` name the group's generators, for each of which a feature has one matrix.
 
-    def __init__(self, value: Value | None, letters: list[str]) -> None:
+    A continuous group has None, and takes only sums and products.
+    """
+
+    def __init__(self, value: Value | None, letters: list[str] | None) -> None:
         self._written: dict[str, _Written] = {}
         pairs = value.pairs("a mapping from names to features") if value else []
         if value and len(pairs) > MAX_FEATURES:
@@ -32,8 +35,12 @@ class OwnFeatures:
             name = identifier(key)
             if name.casefold() in map(str.casefold, self._written):
                 key.fail(f"{name} differs only in letter case from an earlier feature.")
-            matrices = None if _is_expression(definition) else read_matrices(definition, letters)
-            if matrices is not None and set(matrices) != set(letters):
+            if _is_expression(definition):
+                self._written[name] = _Written(definition, None)
+                continue
+            if letters is None:
+                definition.fail("a continuous group takes no matrices. Use sums and products.")
+            if set(matrices := read_matrices(definition, letters)) != set(letters):
                 found = ", ".join(matrices) if definition.is_mapping() else len(matrices)
                 definition.fail(
                     f"expected one matrix for each generator ({', '.join(letters) or 'none'}), "

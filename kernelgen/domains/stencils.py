@@ -1,13 +1,14 @@
 """Layers whose edges are offsets that one finite group moves: those of grids, and linear ones."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import product
 from math import prod
 
 import numpy as np
 
-from ..algebra.groupoids import Groupoid, orbit_groupoid
+from ..algebra.groupoids import Feature, Groupoid, orbit_groupoid
+from ..algebra.representations import Representation
 from ..spec import Spec, Value
 from .features import Features
 from .model import Layer
@@ -37,17 +38,40 @@ def stencil_layers(
             own = subgroups[subgroup.text()]
         source, target = own.read(settings["in"]), own.read(settings["out"])
         stencil, node = shape(settings, own.symmetry), own.symmetry.node
-        entries += prod(stencil) * source.at(node).dimension * target.at(node).dimension
-        if entries > MAX_KERNEL_ENTRIES:
-            layer.key.fail(
-                f"with {layer.name}, the kernels have {entries:,} entries (taps x in x out "
-                f"components), over the limit of {MAX_KERNEL_ENTRIES:,} for a spec. "
-                "Use smaller stencils or shorter sums, or split the spec."
-            )
-        offsets = _offsets(stencil, is_hexagonal)
-        groupoid = stencil_groupoid(list(offsets.values()), own.symmetry, is_hexagonal)
-        cells = tuple(offsets) if len(offsets) < prod(stencil) else ()
-        yield Layer(layer.name, layer.key, groupoid, source, target, stencil, cells=cells)
+        entries = counted_entries(entries, layer.key, stencil, [source.at(node)], [target.at(node)])
+        yield stencil_layer(
+            layer.name, layer.key, own.symmetry, source, target, stencil, is_hexagonal
+        )
+
+
+def counted_entries(
+    entries: int, key: Value, stencil: tuple[int, ...], *ends: Sequence[Representation]
+) -> int:
+    """Add a layer's entries to those of a spec's kernels, or refuse it."""
+    entries += prod(stencil) * prod(sum(part.dimension for part in end) for end in ends)
+    if entries > MAX_KERNEL_ENTRIES:
+        key.fail(
+            f"with {key.text()}, the kernels have {entries:,} entries (taps x in x out "
+            f"components), over the limit of {MAX_KERNEL_ENTRIES:,} for a spec. "
+            "Use smaller stencils or shorter sums, or split the spec."
+        )
+    return entries
+
+
+def stencil_layer(
+    name: str,
+    place: Value,
+    symmetry: Symmetry,
+    source: Feature,
+    target: Feature,
+    stencil: tuple[int, ...],
+    is_hexagonal: bool,
+) -> Layer:
+    """Describe one layer."""
+    offsets = _offsets(stencil, is_hexagonal)
+    groupoid = stencil_groupoid(list(offsets.values()), symmetry, is_hexagonal)
+    cells = tuple(offsets) if len(offsets) < prod(stencil) else ()
+    return Layer(name, place, groupoid, source, target, stencil, cells=cells)
 
 
 def _offsets(stencil: tuple[int, ...], is_hexagonal: bool) -> dict[int, Offset]:

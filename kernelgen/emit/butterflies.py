@@ -18,7 +18,7 @@ class Names:
     def new(self, *words: str) -> str:
         """Join words into a name that is not yet in use."""
         stem = re.sub(r"\W", "_", "_".join(words).lower(), flags=re.ASCII)
-        if stem.startswith("_"):  # which a class body would mangle
+        if not stem[:1].isalpha():  # a class body would mangle a leading underscore
             stem = "layer_" + stem.lstrip("_")
         name, count = stem, 1
         while name in self._taken:

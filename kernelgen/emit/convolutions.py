@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..domains import Model
 from ..runtime.plan import Feature, LayerPlan, Program
+from ..runtime.steerable.plan import SteerablePlan
 from ..solver import Solution
 from .assembly import PENDING, Package, assemble, exports
 from .butterflies import Names
@@ -95,6 +96,8 @@ def render_package(
 ) -> Package:
     """Render a package that needs only torch and numpy, and numba or Triton for speed."""
     names, surface = Names(), _SURFACES[model.kind]
+    if any(isinstance(plan, SteerablePlan) for plan in plans):
+        surface = surface._replace(layer=("steerable.convolution", "SteerableConv"))
     private = surface.layer, surface.window, ("operators", "Operators")
     variables = [names.new(plan.name, "plan").upper() for plan in plans]
     files = {

@@ -9,6 +9,7 @@ from math import prod, sqrt
 
 from ..algebra import exact, groupoids
 from ..algebra.groupoids import Star
+from ..algebra.groups import FiniteGroup
 from ..algebra.representations import Representation
 from ..domains import Layer
 from ..runtime.matrices import Kronecker, Permutations
@@ -40,18 +41,22 @@ def plan_layer(solution: Solution) -> LayerPlan:
         with suppress(UnsplitIrrep):
             programs = _programs(solution)
     if programs is None or widest > MOST_IN_REGISTERS:
-        inner, source, target, weights = restrict(solution)
-        shape = target.fields * source.fields * inner.dimension, solution.dimension
-        restriction = Restriction(
-            _planned(inner, _programs(inner), None),
-            len(inner.layer.groupoid.star.group),
-            (target.fields, source.fields),
-            _unless_sorted(target.order),
-            _unless_sorted(source.order),
-            sparse(weights, shape),
-        )
+        restriction = plan_restriction(solution, solution.dimension)
         programs = programs or (restriction.plan.forward, restriction.plan.adjoint)
     return _planned(solution, programs, restriction)
+
+
+def plan_restriction(solution: Solution, count: int) -> Restriction:
+    """Plan a kernel of `count` weights as a wider layer of a subgroup."""
+    inner, source, target, weights = restrict(solution)
+    return Restriction(
+        _planned(inner, _programs(inner), None),
+        len(inner.layer.groupoid.star.group),
+        (target.fields, source.fields),
+        _unless_sorted(target.order),
+        _unless_sorted(source.order),
+        sparse(weights, (target.fields * source.fields * inner.dimension, count)),
+    )
 
 
 def _unless_sorted(order: tuple[int, ...]) -> tuple[int, ...]:
@@ -130,17 +135,17 @@ def plan_feature(feature: groupoids.Feature, star: Star) -> Feature:
     """Round the feature at a star's centre."""
     parts = feature.summands[star.centre]
     summands = {
-        part: Summand(part.name, _matrices(part, star), dense(invariants(part, star.centre)))
+        part: Summand(part.name, summand_matrices(part, star.group), dense(invariants(part, star.centre)))
         for part in dict.fromkeys(parts)
     }
     return Feature(tuple(map(dense, star.group.elements)), tuple(summands[part] for part in parts))
 
 
-def _matrices(part: Representation, star: Star) -> Sequence[Matrix]:
-    group = star.group
+def summand_matrices(part: Representation, group: FiniteGroup) -> Sequence[Matrix]:
+    """Round a summand's matrix for each element, or describe them if they are many."""
     if len(group) * part.dimension**2 > _MOST_WRITTEN_OUT:
         if part.factors:
-            return Kronecker(tuple(_matrices(factor, star) for factor in part.factors))
+            return Kronecker(tuple(summand_matrices(factor, group) for factor in part.factors))
         if all(exact.images(part.matrix(g)) for g in group.generators):
             return Permutations(tuple(tuple(exact.images(part.matrix(g))) for g in group.elements))
     return tuple(dense(part.matrix(g)) for g in group.elements)

@@ -13,6 +13,7 @@ from ..own_features import OwnFeatures
 from ..stencils import stencil_layers
 from ..symmetries import Symmetry, declared
 from .lattices import Lattice, check_generators, read_lattice, whole_matrices
+from .steerable import describe_steerable
 
 MAX_SIZE = {1: 1023, 2: 63, 3: 15}
 
@@ -25,13 +26,15 @@ def describe(spec: Spec) -> Model:
     if "generators" in keys:
         keys["generators"] = whole_matrices(keys["generators"])
     lattice = read_lattice(keys)
+    shape = partial(_read_stencil, lattice)
+    if "generators" not in keys and "group" in keys and lattice.steers(keys["group"].text()):
+        return describe_steerable(spec, keys["group"], lattice.axes, lattice.name, shape)
     declaration = declared(spec.domain, keys, lattice.groups, lattice.example)
     check_generators(declaration, lattice)
     own = OwnFeatures(spec.features, list(declaration.generators))
     symmetry = declaration.symmetry(Numbers(own.matrices()))
     extra = {"dna": _DNA} if lattice.axes == 1 else {}
     features = Features(symmetry, extra | own.defined(symmetry))
-    shape = partial(_read_stencil, lattice)
     layers = stencil_layers(spec, features, {"size": "3"}, shape, lattice.is_hexagonal)
     return Model(spec.name, "grid", symmetry.group.name, tuple(layers), lattice.name)
 

@@ -10,6 +10,7 @@ from ...spec import Value
 from ...spec.values import quoted
 from ..numbers import Rows
 from ..symmetries import Declaration, Groups, read_matrices
+from .steerable import is_steerable
 
 
 class Lattice(NamedTuple):
@@ -25,6 +26,10 @@ class Lattice(NamedTuple):
     def is_hexagonal(self) -> bool:
         """Whether the axes meet at 60 degrees."""
         return self.name == "hexagonal"
+
+    def steers(self, group: str) -> bool:
+        """Tell whether a group that the grid has only in part gets steerable kernels."""
+        return not self.is_hexagonal and is_steerable(group, self.axes)
 
     def has_symmetry(self, rows: Rows) -> bool:
         """Tell whether a matrix is whole and keeps distances."""
@@ -59,7 +64,8 @@ def read_lattice(keys: Mapping[str, Value]) -> Lattice:
             keys["lattice"].fail(f"a hexagonal grid has 2 axes, and this one has {axes}.")
         lattice = _LATTICES[-1]
     expected = f"a group such as {lattice.example}"
-    if "group" in keys and not lattice.groups.find(word := keys["group"].text(expected)):
+    word = keys["group"].text(expected) if "group" in keys else ""
+    if word and not lattice.groups.find(word) and not lattice.steers(word):
         for other in _LATTICES:
             if other.groups.find(word):
                 keys["group"].fail(

@@ -1,0 +1,1 @@
+"""Layers of rotations that the grid lacks."""

@@ -1,0 +1,208 @@
+"""Solve a steerable layer exactly for each angular frequency, and sample it ring by ring.
+
+A kernel is `K(x) = profile(|x|) T(Y(x / |x|))`. Y are the harmonics of one frequency, and T is an
+equivariant map from harmonics x input to output. Then `K(g x) rho_in(g) = rho_out(g) K(x)`.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from ..algebra.continuous import (
+    Floats,
+    Rotations,
+    Smooth,
+    harmonic,
+    harmonics_at,
+    scales,
+    smooth_maps,
+    smooth_product,
+)
+from ..algebra.exact import Matrix, to_array
+from ..algebra.representations import Representation, equivariant_maps, tensor_product
+from ..domains.grid.steerable import Ring, SteerableLayer, Whole
+from .layers import Solution
+
+MAX_UNKNOWNS = 2**13
+"""Entries of one T."""
+
+MAX_SAMPLES = 2**25
+"""Entries of the filter between two summands, times its weights."""
+
+_LEAST_NEW = 1e-3
+"""A sampled kernel is kept if this much of its nominal norm is outside the span of earlier ones."""
+
+
+class Angular(NamedTuple):
+    """Every T of one frequency: as solved, and orthogonalised as [T, out, harmonic, in]."""
+
+    exact: Matrix
+    maps: Floats
+
+
+class Weight(NamedTuple):
+    """What a weight multiplies. These are also the keys by which the weights are sorted."""
+
+    ring: int
+    frequency: int
+    target: int
+    source: int
+    number: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SteerableSolution(Solution):
+    """It has rings in place of classes. `angular` is by frequency, target and source summand."""
+
+    layer: SteerableLayer
+    weights: tuple[Weight, ...]
+    angular: dict[tuple[int, int, int], Angular]
+
+    @property
+    def dimension(self) -> int:
+        """The number of free weights for each pair of fields."""
+        return len(self.weights)
+
+    @property
+    def rings(self) -> dict[Ring, list[int]]:
+        """Each ring's weights."""
+        return {
+            ring: [place for place, weight in enumerate(self.weights) if weight.ring == number]
+            for number, ring in enumerate(self.layer.rings)
+        }
+
+    def block(self, weight: Weight) -> tuple[int, int, Floats]:
+        """Return a weight's first row and column in the kernel, and its T[out, harmonic, in]."""
+        top, left = (
+            sum(part.dimension for part in parts[:count])
+            for parts, count in (
+                (self.layer.targets, weight.target),
+                (self.layer.sources, weight.source),
+            )
+        )
+        return top, left, self.angular[weight[1:4]].maps[weight.number]
+
+    def at(self, points: Floats) -> Floats:
+        """Return the continuous kernels [weight, out, in, point]."""
+        layer = self.layer
+        shape = (sum(part.dimension for part in end) for end in (layer.targets, layer.sources))
+        kernels = np.zeros((self.dimension, *shape, len(points)))
+        for kernel, weight in zip(kernels, self.weights, strict=True):
+            top, left, maps = self.block(weight)
+            values = ring_harmonics(layer, layer.rings[weight.ring], weight.frequency, points)
+            kernel[top : top + len(maps), left : left + maps.shape[2]] = maps.swapaxes(1, 2) @ values.T
+        return kernels
+
+
+def taps(layer: SteerableLayer) -> Floats:
+    """Return the stencil's offsets [tap, axis], row by row."""
+    return np.array([*product(*(np.arange(size) - (size - 1) / 2 for size in layer.stencil))])
+
+
+def ring_harmonics(layer: SteerableLayer, ring: Ring, frequency: int, points: Floats) -> Floats:
+    """Return `profile(|x|) Y(x / |x|)` as [point, harmonic]. The profile has norm 1 on the taps."""
+
+    def profile(at: Floats) -> Floats:
+        distances = np.linalg.norm(at, axis=1) - float(ring.radius)
+        return np.exp(-((distances / float(ring.width)) ** 2) / 2) if ring.width else 1.0 * (distances == 0)
+
+    lengths = np.linalg.norm(points, axis=1, keepdims=True)
+    values = harmonics_at(points / np.where(lengths, lengths, 1), frequency)
+    scaled: Floats = profile(points) / (np.linalg.norm(profile(taps(layer))) or 1)
+    return scaled[:, None] * values
+
+
+def equivariant(source: list[Representation], target: Representation, whole: Whole) -> Matrix:
+    """Solve for the maps from a tensor product."""
+    if isinstance(whole, Rotations):
+        factors = smooth_product("", cast(list[Smooth], source))
+        return smooth_maps(factors, cast(Smooth, target), whole)
+    return equivariant_maps(tensor_product("", whole.group, source), target, whole.group)
+
+
+def orthogonalised(rows: Floats) -> Floats:
+    """Apply Gram-Schmidt without normalising. What rounding makes of a zero is zero again."""
+    if not len(rows):
+        return rows
+    triangle = np.linalg.qr(rows.T, mode="r")
+    mixing = (triangle / triangle.diagonal()[:, None]).T
+    found = np.linalg.solve(np.where(abs(mixing) < 1e-15, 0, mixing), rows)
+    return np.where(abs(found) < 1e-14 * abs(found).max(1, keepdims=True), 0, found)
+
+
+def _angular(
+    layer: SteerableLayer, frequency: int, target: Representation, source: Representation
+) -> Angular:
+    harmonics = harmonic(len(layer.stencil), frequency)
+    shape = target.dimension, harmonics.dimension, source.dimension
+    if np.prod(shape) > MAX_UNKNOWNS:
+        layer.place.fail(
+            f"from {source.name} to {target.name}, frequency {frequency} has {np.prod(shape):,} "
+            f"unknowns, over the limit of {MAX_UNKNOWNS:,}. Write the features as sums of irreps."
+        )
+    exact = equivariant([harmonics, source], target, layer.steering.whole)
+    factors = scales(target)[:, None, None] / scales(harmonics)[:, None] / scales(source)
+    maps = orthogonalised(to_array(exact) * factors.ravel())
+    # Averaged over directions, each row of the kernel has a squared norm of 1.
+    maps *= np.sqrt(shape[0] * shape[1]) / np.linalg.norm(maps, axis=1, keepdims=True)
+    return Angular(exact, maps.reshape(-1, *shape))
+
+
+def _independent(kernels: Floats) -> list[int]:
+    """Choose in order, by Cholesky's elimination. The kernels' nominal norm is 1."""
+    gram = kernels @ kernels.T
+    kept: list[int] = []
+    factor = np.zeros_like(gram)
+    for number, products in enumerate(gram):
+        known = factor[: len(kept)]
+        rest = products - known[:, number] @ known
+        if rest[number] > _LEAST_NEW**2:
+            factor[len(kept)] = rest / np.sqrt(rest[number])
+            kept.append(number)
+    return kept
+
+
+def solve_steerable(layer: SteerableLayer) -> SteerableSolution:
+    """Solve a layer, or refuse it if its rings leave no weights."""
+    solved = cache(lambda *key: _angular(layer, *key))
+    sampled = {
+        (number, frequency): ring_harmonics(layer, ring, frequency, taps(layer))
+        for number, ring in enumerate(layer.rings)
+        for frequency in range(ring.band + 1)
+    }
+
+    @cache
+    def kept(target: Representation, source: Representation) -> list[tuple[int, int, int]]:
+        keys, kernels = [], []
+        for (ring, frequency), values in sampled.items():
+            maps = solved(frequency, target, source).maps
+            keys += [(ring, frequency, number) for number in range(len(maps))]
+            size = len(values) * target.dimension * source.dimension
+            if len(keys) * size > MAX_SAMPLES:
+                layer.place.fail(
+                    f"from {source.name} to {target.name}, the filter's entries times its weights "
+                    f"are over the limit of {MAX_SAMPLES:,}. Use a smaller size or fewer rings."
+                )
+            kernels.append((maps.swapaxes(2, 3) @ values.T).reshape(len(maps), size))
+        return [keys[n] for n in _independent(np.concatenate(kernels) / np.sqrt(target.dimension))]
+
+    weights = sorted(
+        Weight(ring, frequency, i, j, number)
+        for (i, target), (j, source) in product(enumerate(layer.targets), enumerate(layer.sources))
+        for ring, frequency, number in kept(target, source)
+    )
+    if not weights:
+        layer.place.fail(
+            f"{layer.name} has no possible weights: on a {layer.extent} stencil with frequencies "
+            f"up to {max(ring.band for ring in layer.rings)}, the only kernel of {layer.group} "
+            f"from {layer.source.name} to {layer.target.name} is zero. "
+            "Use a larger size, higher 'frequencies', or other features."
+        )
+    angular = {
+        w[1:4]: solved(w.frequency, layer.targets[w.target], layer.sources[w.source])
+        for w in weights
+    }
+    return SteerableSolution(layer=layer, bases={}, kernel={}, weights=tuple(weights), angular=angular)
