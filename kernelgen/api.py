@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
@@ -98,9 +99,10 @@ def verify(spec: Source, layer: str | None = None) -> Verification:
         from .trials.groupoids import verify_groupoid_layers
 
         return verify_groupoid_layers(package, classes)
+    from .trials.steerable import measure_inexact
     from .trials.verification import verify_layers
 
-    return verify_layers(classes)
+    return replace(verify_layers(classes), inexact=measure_inexact(model.layers, classes))
 
 
 def bench(

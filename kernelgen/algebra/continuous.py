@@ -141,7 +141,9 @@ def harmonic(dimension: int, degree: int, is_pseudo: bool = False) -> Smooth:
     def matrix(g: Matrix) -> Matrix:
         axes = moved_axes(g)
         space = axes[0].ring
-        moved = [p.set_ring(space).compose([*zip(space.gens, axes, strict=True)]) for p in polynomials]
+        moved = [
+            p.set_ring(space).compose([*zip(space.gens, axes, strict=True)]) for p in polynomials
+        ]
         return scaled(table(moved, telling) * inverse, g.det() if is_pseudo else 1)
 
     def derivative(x: Matrix) -> Matrix:

@@ -135,7 +135,9 @@ def plan_feature(feature: groupoids.Feature, star: Star) -> Feature:
     """Round the feature at a star's centre."""
     parts = feature.summands[star.centre]
     summands = {
-        part: Summand(part.name, summand_matrices(part, star.group), dense(invariants(part, star.centre)))
+        part: Summand(
+            part.name, summand_matrices(part, star.group), dense(invariants(part, star.centre))
+        )
         for part in dict.fromkeys(parts)
     }
     return Feature(tuple(map(dense, star.group.elements)), tuple(summands[part] for part in parts))

@@ -9,13 +9,14 @@ import numpy as np
 
 from ..algebra import exact
 from ..algebra.continuous import Floats, Rotations, Smooth, harmonic, orthonormal, scales
+from ..algebra.couplings import couplings
 from ..algebra.representations import Representation, generated
 from ..domains.grid.steerable import Steering
 from ..runtime.plan import Matrix, Sparse, Summand
 from ..runtime.steerable.plan import FiniteSummand, SmoothSummand, SteerableFeature, SteerablePlan
 from ..solver import Entry, Solution
 from ..solver.aliasing import deviations
-from ..solver.steerable import SteerableSolution, equivariant, orthogonalised, ring_harmonics, taps
+from ..solver.steerable import SteerableSolution, orthogonalised, ring_harmonics, taps
 from .layers import plan_restriction, summand_matrices
 from .numbers import dense, spelled
 
@@ -78,7 +79,8 @@ def _feature(parts: Sequence[Representation], steering: Steering) -> SteerableFe
 
 def _summand(part: Representation, steering: Steering) -> Summand:
     whole, group = steering.whole, steering.exact.group
-    fixed = exact.to_array(equivariant([harmonic(group.dimension, 0)], part, whole)) * scales(part)
+    one = harmonic(group.dimension, 0)
+    fixed = exact.to_array(couplings(one, one, part, steering.group)) * scales(part)
     invariants = _rows(orthogonalised(fixed))
     if not isinstance(whole, Rotations):
         matrices = summand_matrices(part, group), invariants, summand_matrices(part, whole.group)

@@ -69,6 +69,8 @@ class Notation:
 def _shortest(size: Any) -> str:
     """A sum of nested roots is often the root of something plain."""
     number = sympy.S(size)
+    if number.is_Float:
+        return f"{float(number):.4g}"
     forms = [number, sympy.sqrt(sympy.expand(number**2))] if number.has(sympy.Pow) else [number]
     return min(map(str, forms), key=len)
 

@@ -13,6 +13,7 @@ from ..pipeline import Compilation
 from ..runtime.plan import LayerPlan
 from ..solver import Solution
 from ..solver.obstructions import written
+from ..solver.steerable import SteerableSolution
 from ..spec.values import advice, quoted
 from ..tables import plain_text
 from . import page, terminal
@@ -20,6 +21,7 @@ from .adapters.geometry import Geometry
 from .adapters.grid import Hexagonal, NoSpace, grid
 from .adapters.icosahedral import Icosahedral
 from .adapters.solutions import layer_view
+from .adapters.steerable import Rings
 from .symbolic import ClassKernel
 from .view import LayerView, View
 
@@ -146,12 +148,19 @@ class Report(Summary):
             "Each class's kernel satisfies K rho_in(g) = rho_out(g) K for its automorphisms g.",
             "Weights are counted for one pair of fields; wN is layer.weight[out, in, N].",
         ]
-        layers = [layer_view(*layer) for layer in self._layers]
+        layers = [_view(*layer) for layer in self._layers]
         return View(model.name, f"{model.group} on the {model.domain} domain", notes, layers)
 
 
+def _view(geometry: Geometry, plan: LayerPlan) -> LayerView:
+    if isinstance(geometry.solution, SteerableSolution):
+        return Rings(geometry.solution, plan).view()
+    return layer_view(geometry, plan)
+
+
 def _layer(geometry: Geometry, plan: LayerPlan) -> dict[str, Any]:
-    bases = geometry.solution.bases
+    solution, bases = geometry.solution, geometry.solution.bases
+    rings = Rings(solution, plan).to_dict() if isinstance(solution, SteerableSolution) else {}
     return {
         "in": plan.source.name,
         "out": plan.target.name,
@@ -164,7 +173,7 @@ def _layer(geometry: Geometry, plan: LayerPlan) -> dict[str, Any]:
         "fingerprint": plan.fingerprint,
         "classes": class_data(geometry),
         "blocks": [block._asdict() for block in plan.forward.blocks],
-    }
+    } | rings
 
 
 def class_data(geometry: Geometry) -> list[dict[str, Any]]:

@@ -29,7 +29,7 @@ def inexact_elements(layer: SteerableLayer) -> dict[str, Floats]:
         turns = [_turn(degrees) for degrees in (15, 30, 45)]
         return {_described(g): g for g in turns}
     return {
-        f"turn by {degrees}° about {axis}": _turn(degrees, axis)
+        f"turn by {degrees} degrees about {axis}": _turn(degrees, axis)
         for degrees, axis in ((45, (1, 0, 0)), (90, (0, 1, 1)), (60, (1, 1, 1)), (50, (1, 2, 3)))
     }
 
@@ -44,7 +44,8 @@ def _turn(degrees: float, axis: tuple[int, ...] = ()) -> Floats:
 
 def _described(g: Floats) -> str:
     degrees = np.degrees(np.arctan2(g[1, 0], g[0, 0])) % 360
-    return f"turn by {degrees:.4g}°" if np.linalg.det(g) > 0 else f"mirror at {degrees / 2:.4g}°"
+    is_turn = np.linalg.det(g) > 0
+    return f"turn by {degrees:.4g} degrees" if is_turn else f"mirror at {degrees / 2:.4g} degrees"
 
 
 def _moments(solution: SteerableSolution) -> list[Floats]:
@@ -53,7 +54,7 @@ def _moments(solution: SteerableSolution) -> list[Floats]:
 
 
 def deviations(solution: SteerableSolution) -> list[float]:
-    """Give an output summand unit variance. Its weights share a deviation, so no direction leads."""
+    """Give an output summand unit variance. Its weights are alike, so no direction leads."""
     layer = solution.layer
     sampled = cache(lambda ring, k: ring_harmonics(layer, layer.rings[ring], k, taps(layer)))
     totals: dict[int, float] = defaultdict(float)

@@ -4,26 +4,19 @@ A kernel is `K(x) = profile(|x|) T(Y(x / |x|))`. Y are the harmonics of one freq
 equivariant map from harmonics x input to output. Then `K(g x) rho_in(g) = rho_out(g) K(x)`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import product
-from typing import NamedTuple, cast
+from functools import cache, cached_property
+from itertools import accumulate, product
+from typing import NamedTuple
 
 import numpy as np
 
-from ..algebra.continuous import (
-    Floats,
-    Rotations,
-    Smooth,
-    harmonic,
-    harmonics_at,
-    scales,
-    smooth_maps,
-    smooth_product,
-)
+from ..algebra.continuous import Floats, harmonic, harmonics_at, scales
+from ..algebra.couplings import couplings
 from ..algebra.exact import Matrix, to_array
-from ..algebra.representations import Representation, equivariant_maps, tensor_product
-from ..domains.grid.steerable import Ring, SteerableLayer, Whole
+from ..algebra.representations import Representation
+from ..domains.grid.steerable import Ring, SteerableLayer
 from .layers import Solution
 
 MAX_UNKNOWNS = 2**13
@@ -74,26 +67,27 @@ class SteerableSolution(Solution):
             for number, ring in enumerate(self.layer.rings)
         }
 
+    @cached_property
+    def _starts(self) -> list[list[int]]:
+        ends = self.layer.targets, self.layer.sources
+        return [[*accumulate((part.dimension for part in end), initial=0)] for end in ends]
+
     def block(self, weight: Weight) -> tuple[int, int, Floats]:
         """Return a weight's first row and column in the kernel, and its T[out, harmonic, in]."""
-        top, left = (
-            sum(part.dimension for part in parts[:count])
-            for parts, count in (
-                (self.layer.targets, weight.target),
-                (self.layer.sources, weight.source),
-            )
-        )
+        top, left = self._starts[0][weight.target], self._starts[1][weight.source]
         return top, left, self.angular[weight[1:4]].maps[weight.number]
 
-    def at(self, points: Floats) -> Floats:
-        """Return the continuous kernels [weight, out, in, point]."""
+    def at(self, points: Floats, weights: Sequence[int]) -> Floats:
+        """Return the continuous kernels of some weights, as [weight, out, in, point]."""
         layer = self.layer
-        shape = (sum(part.dimension for part in end) for end in (layer.targets, layer.sources))
-        kernels = np.zeros((self.dimension, *shape, len(points)))
-        for kernel, weight in zip(kernels, self.weights, strict=True):
+        shape = (starts[-1] for starts in self._starts)
+        kernels = np.zeros((len(weights), *shape, len(points)))
+        for kernel, weight in zip(kernels, (self.weights[w] for w in weights), strict=True):
             top, left, maps = self.block(weight)
             values = ring_harmonics(layer, layer.rings[weight.ring], weight.frequency, points)
-            kernel[top : top + len(maps), left : left + maps.shape[2]] = maps.swapaxes(1, 2) @ values.T
+            kernel[top : top + len(maps), left : left + maps.shape[2]] = (
+                maps.swapaxes(1, 2) @ values.T
+            )
         return kernels
 
 
@@ -107,20 +101,16 @@ def ring_harmonics(layer: SteerableLayer, ring: Ring, frequency: int, points: Fl
 
     def profile(at: Floats) -> Floats:
         distances = np.linalg.norm(at, axis=1) - float(ring.radius)
-        return np.exp(-((distances / float(ring.width)) ** 2) / 2) if ring.width else 1.0 * (distances == 0)
+        return (
+            np.exp(-((distances / float(ring.width)) ** 2) / 2)
+            if ring.width
+            else 1.0 * (distances == 0)
+        )
 
     lengths = np.linalg.norm(points, axis=1, keepdims=True)
     values = harmonics_at(points / np.where(lengths, lengths, 1), frequency)
     scaled: Floats = profile(points) / (np.linalg.norm(profile(taps(layer))) or 1)
     return scaled[:, None] * values
-
-
-def equivariant(source: list[Representation], target: Representation, whole: Whole) -> Matrix:
-    """Solve for the maps from a tensor product."""
-    if isinstance(whole, Rotations):
-        factors = smooth_product("", cast(list[Smooth], source))
-        return smooth_maps(factors, cast(Smooth, target), whole)
-    return equivariant_maps(tensor_product("", whole.group, source), target, whole.group)
 
 
 def orthogonalised(rows: Floats) -> Floats:
@@ -143,7 +133,7 @@ def _angular(
             f"from {source.name} to {target.name}, frequency {frequency} has {np.prod(shape):,} "
             f"unknowns, over the limit of {MAX_UNKNOWNS:,}. Write the features as sums of irreps."
         )
-    exact = equivariant([harmonics, source], target, layer.steering.whole)
+    exact = couplings(harmonics, source, target, layer.steering.group)
     factors = scales(target)[:, None, None] / scales(harmonics)[:, None] / scales(source)
     maps = orthogonalised(to_array(exact) * factors.ravel())
     # Averaged over directions, each row of the kernel has a squared norm of 1.
@@ -205,4 +195,6 @@ def solve_steerable(layer: SteerableLayer) -> SteerableSolution:
         w[1:4]: solved(w.frequency, layer.targets[w.target], layer.sources[w.source])
         for w in weights
     }
-    return SteerableSolution(layer=layer, bases={}, kernel={}, weights=tuple(weights), angular=angular)
+    return SteerableSolution(
+        layer=layer, bases={}, kernel={}, weights=tuple(weights), angular=angular
+    )

@@ -1,6 +1,6 @@
 """What `verify` and `bench` return. Each prints as a table."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..tables import text_table
@@ -23,12 +23,23 @@ class Check:
         return all(error < self.tolerance for error in self.errors.values())
 
 
+@dataclass(frozen=True)
+class Inexact:
+    """A layer's relative error under a symmetry outside its `exact` group. It fails nothing."""
+
+    layer: str
+    exact: str
+    symmetry: str
+    error: float
+
+
 @dataclass(frozen=True, repr=False)
 class Verification:
     """Every check that ran, and why the others could not."""
 
     checks: list[Check]
     skipped: list[str]
+    inexact: list[Inexact] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
@@ -41,7 +52,8 @@ class Verification:
     def to_dict(self) -> dict[str, Any]:
         """Return the result as plain data."""
         checks = [asdict(check) | {"passed": check.passed} for check in self.checks]
-        return {"passed": self.passed, "checks": checks, "skipped": self.skipped}
+        inexact = {"inexact": [*map(asdict, self.inexact)]} if self.inexact else {}
+        return {"passed": self.passed, "checks": checks, "skipped": self.skipped} | inexact
 
     def __repr__(self) -> str:
         rows = (
@@ -54,6 +66,10 @@ class Verification:
         )
         numbers = [*self.checks[0].errors, "limit", "result"]
         table = text_table(["layer", "device", "back end", "dtype"], numbers, rows)
+        if self.inexact:
+            others = ([i.layer, i.exact, i.symmetry, f"{i.error:.1e}"] for i in self.inexact)
+            table += "\n\nThose are the exact symmetries. Of the others, on smooth inputs:\n\n"
+            table += text_table(["layer", "exact", "sampled symmetry"], ["error"], others)
         passed = sum(check.passed for check in self.checks)
         summary = f"{passed} of {len(self.checks)} checks passed. Errors are relative."
         return "\n".join([table, "", *(f"Not checked: {why}" for why in self.skipped), summary])

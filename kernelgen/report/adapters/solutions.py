@@ -35,20 +35,13 @@ _exact = cache(expression)
 def layer_view(geometry: Geometry, plan: LayerPlan) -> LayerView:
     """Describe a solved and planned layer."""
     layer, view = geometry.layer, classes_view(geometry)
-    blocks = [
-        [b.irrep, b.columns, b.rows, b.copies, b.columns * b.rows * b.copies]
-        for b in plan.forward.blocks
-    ]
-    title = "Irrep blocks"
-    if plan.restriction and not plan.has_own_programs:
-        title += f", for each pair of the fields of a subgroup of order {plan.restriction.order}"
     products = Saving("Multiply-adds for a node", plan.products, plan.dense_products)
     return replace(
         view,
         summary=f"{view.summary}, {layer.extent}, {layer.group}",
         savings=[*view.savings, products],
         stencil=_stencil(geometry),
-        tables=[Table(title, ["irrep"], ["out", "in", "copies", "multiply-adds"], blocks)],
+        tables=[blocks_table(plan)],
     )
 
 
@@ -83,6 +76,18 @@ def classes_view(geometry: Geometry) -> LayerView:
         featured=range(min(len(classes), MOST_FEATURED)),
         savings=savings,
     )
+
+
+def blocks_table(plan: LayerPlan) -> Table:
+    """List what the forward program multiplies."""
+    blocks = [
+        [b.irrep, b.columns, b.rows, b.copies, b.columns * b.rows * b.copies]
+        for b in plan.forward.blocks
+    ]
+    title = "Irrep blocks"
+    if plan.restriction and not plan.has_own_programs:
+        title += f", for each pair of the fields of a subgroup of order {plan.restriction.order}"
+    return Table(title, ["irrep"], ["out", "in", "copies", "multiply-adds"], blocks)
 
 
 def class_view(geometry: Geometry, edge_class: EdgeClass, first_weight: int) -> ClassView:

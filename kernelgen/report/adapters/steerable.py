@@ -1,12 +1,13 @@
 """A steerable layer: its rings are its classes, and some of its symmetries are not exact."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sympy import Float
 
 from ...runtime.plan import LayerPlan
+from ...runtime.steerable.plan import SteerableFeature
 from ...solver.aliasing import BLUR, expected_errors
 from ...solver.steerable import SteerableSolution, taps
 from ..view import (
@@ -64,7 +65,13 @@ class Rings:
         """Return what the page, the figure and the terminal show."""
         layer, plan = self._layer, self._plan
         index = [
-            [c["name"], c["kind"], ", ".join(map(str, c["frequencies"])), c["width"], c["dimension"]]
+            [
+                c["name"],
+                c["kind"],
+                ", ".join(map(str, c["frequencies"])),
+                c["width"],
+                c["dimension"],
+            ]
             for c in self.to_dict()["classes"]
         ]
         symmetries: list[list[object]] = [
@@ -87,7 +94,7 @@ class Rings:
 
     def _group(self, number: int) -> Group:
         """Return what keeps the ring's point on the first axis."""
-        layer, members = self._layer, np.array(self._plan.source.members)  # type: ignore[attr-defined]
+        layer, members = self._layer, np.array(cast(SteerableFeature, self._plan.source).members)
         if not self._rings[number][0].radius:
             return Group(layer.group, len(members) or "infinity")
         if len(members):
@@ -105,7 +112,8 @@ class Rings:
         kernels = self._solution.at(point, weights)[..., 0]
         sums: dict[tuple[int, int], Any] = {}
         for place, row, column in np.argwhere(abs(kernels) > 1e-12).tolist():
-            term = weights[place], Float(kernels[place, row, column], 15)
+            value = kernels[place, row, column]
+            term = weights[place], round(value) if abs(abs(value) - 1) < 1e-14 else Float(value)
             sums[row, column] = (*sums.get((row, column), ()), term)
         rows, columns = (
             Axis([(p.name, p.dimension) for p in parts], [*map(str, range(size))])
@@ -123,4 +131,6 @@ class Rings:
             "The kernel where the ring meets the first axis, with rounded coefficients.",
         )
         kind = "ring" if ring.width else "node"
-        return ClassView(ring.name, kind, self._group(number), Kernel.of(rows, columns, sums), drawing)
+        return ClassView(
+            ring.name, kind, self._group(number), Kernel.of(rows, columns, sums), drawing
+        )

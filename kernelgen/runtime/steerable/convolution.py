@@ -45,7 +45,9 @@ class FieldType(fields.FieldType):
         if isinstance(element, Integral):
             return True
         matrix = _matrix(element)
-        return any(torch.allclose(matrix, g, 0, 1e-7) for g in self.elements if g.shape == matrix.shape)
+        return any(
+            torch.allclose(matrix, g, 0, 1e-7) for g in self.elements if g.shape == matrix.shape
+        )
 
 
 def _matrix(element: Any) -> Tensor:
@@ -53,7 +55,7 @@ def _matrix(element: Any) -> Tensor:
 
 
 class SteerableConv(GridConv):
-    """As `GridConv`. Its weights are those of rings and harmonics, which are sampled on the taps."""
+    """As `GridConv`. Its weights belong to rings and harmonics, sampled on the taps."""
 
     def __init__(self, in_fields: int, out_fields: int, **settings: Any) -> None:
         super().__init__(in_fields, out_fields, **settings)

@@ -8,11 +8,11 @@ from ....algebra.representations import Representation
 from ....spec import Spec, Value
 from ...model import Layer, Model
 from ...stencils import Shape, counted_entries, stencil_layer
-from .features import Steering, read_steering
-from .groups import Whole, is_steerable
+from .groups import is_steerable
 from .rings import RING_KEYS, Ring, read_rings
+from .steering import Steering, read_steering
 
-__all__ = ["Ring", "SteerableLayer", "Steering", "Whole", "describe_steerable", "is_steerable"]
+__all__ = ["Ring", "SteerableLayer", "Steering", "describe_steerable", "is_steerable"]
 
 MAX_SIZE = {2: 31, 3: 11}
 
@@ -35,9 +35,7 @@ class SteerableLayer(Layer):
         return self.steering.name
 
 
-def describe_steerable(
-    spec: Spec, group: Value, axes: int, lattice: str, shape: Shape
-) -> Model:
+def describe_steerable(spec: Spec, group: Value, axes: int, lattice: str, shape: Shape) -> Model:
     """Read a spec whose group `is_steerable`."""
     steering = read_steering(group, axes, spec.features)
     return Model(spec.name, "grid", steering.name, tuple(_layers(spec, steering, shape)), lattice)
@@ -70,12 +68,16 @@ def _layers(spec: Spec, steering: Steering, shape: Shape) -> Iterator[Layer]:
         else:
             _check_size(settings["size"], stencil, own.name)
         plain = stencil_layer(layer.name, layer.key, symmetry, source, target, stencil, False)
-        yield plain if own.is_exact else SteerableLayer(
-            **vars(plain),
-            steering=own,
-            sources=parts[0],
-            targets=parts[1],
-            rings=read_rings(settings, stencil[0], len(stencil)),
+        yield (
+            plain
+            if own.is_exact
+            else SteerableLayer(
+                **vars(plain),
+                steering=own,
+                sources=parts[0],
+                targets=parts[1],
+                rings=read_rings(settings, stencil[0], len(stencil)),
+            )
         )
 
 

@@ -1,31 +1,25 @@
-"""A whole group's features, and the same components under the subgroups that a grid has."""
+"""The features of Cn and Dn by frequency, and those of the continuous groups."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import chain
+from dataclasses import replace
 from typing import cast
 
-from sympy import QQ, S, sqrt
-
 from ....algebra.continuous import Rotations, Smooth, harmonic, smooth_product, smooth_sum
-from ....algebra.exact import entries, expression, from_entries, from_rows
+from ....algebra.exact import from_rows
 from ....algebra.representations import Representation, generated
 from ....spec import Value
 from ....spec.values import quoted
 from ...features import Features
-from ...numbers import Numbers
-from ...own_features import Defined, OwnFeatures
+from ...own_features import Defined
 from ...symmetries import Symmetry
-from .groups import Whole, exact_part, has, polar_part, read_finite, read_rotations
 
 MAX_DEGREE = {2: 16, 3: 8}
 
 _IRREP = re.compile(r"irrep\s*\(\s*(?:([01])\s*,\s*)?([0-9]{1,9})\s*\)", re.IGNORECASE)
 
 
-class _Finite(Features):
+class FiniteFeatures(Features):
     """Adds `irrep(k)` and `irrep(j, k)` to the features of Cn and Dn."""
 
     def _standard(self) -> list[Representation]:
@@ -69,7 +63,7 @@ def _flips(item: Value, match: re.Match[str], group: str, has_mirrors: bool, is_
     return int(match[1] or is_pair)
 
 
-class _Continuous(Features):
+class SmoothFeatures(Features):
     """The features of SO(2), O(2), SO(3) or O(3). `symmetry` is the part that the grid has."""
 
     def __init__(self, group: Rotations, symmetry: Symmetry, extra: Defined) -> None:
@@ -121,82 +115,3 @@ class _Continuous(Features):
         if axes == 2 and word.upper() in (("A1", "A2") if has_mirrors else ("A",)):
             return word.upper(), 0, word.upper() == "A2"
         return None
-
-
-@dataclass(frozen=True, eq=False)
-class Steering:
-    """A group, the part of it that is `exact` on the grid, and its features."""
-
-    whole: Whole
-    exact: Symmetry
-    features: Features
-    _under: dict[tuple[Symmetry, Representation], Representation] = field(default_factory=dict)
-
-    @property
-    def name(self) -> str:
-        """The whole group's name."""
-        return self.whole.name if isinstance(self.whole, Rotations) else self.whole.group.name
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether the grid has the whole group."""
-        return isinstance(self.whole, Symmetry) and len(self.whole.group) == len(self.exact.group)
-
-    @cached_property
-    def carrier(self) -> Symmetry:
-        """The subgroup whose irreps the generated kernels may use."""
-        return polar_part(self.exact)
-
-    def under(self, symmetry: Symmetry, part: Representation, place: Value) -> Representation:
-        """Return a summand under a subgroup, in the basis that users see."""
-        if (symmetry, part) not in self._under:
-            self._under[symmetry, part] = _restricted(part, symmetry, place)
-        return self._under[symmetry, part]
-
-    def restricted(self, value: Value) -> "Steering":
-        """Return a subgroup's. The spec's own features keep their components."""
-        axes, own = self.exact.group.dimension, self.features.own()
-        whole: Whole | None = read_rotations(value, axes)
-        if isinstance(self.whole, Symmetry) and whole is None:
-            whole = self.whole.restricted(value)
-        elif whole is None:
-            declaration = read_finite(value, axes)
-            if all(has(self.whole, rows) for rows in declaration.generators.values()):
-                whole = declaration.symmetry(Numbers(declaration.matrices()))
-                own = {name: _restricted(part, whole, value) for name, part in own.items()}
-        elif isinstance(self.whole, Symmetry) or whole.has_mirrors > self.whole.has_mirrors:
-            whole = None
-        if whole is None:
-            value.fail(f"{quoted(value.text())} is no subgroup of {self.name}.")
-        return _steering(whole, axes, value, own)
-
-
-def _restricted(part: Representation, symmetry: Symmetry, place: Value) -> Representation:
-    group, size = symmetry.group, part.dimension
-    matrices = [from_entries(entries(part.matrix(g)), size, size) for g in group.generators]
-    if isinstance(part, Smooth) and len(set(squares := part.squares)) > 1:
-        tables = [[[S.Zero] * size for _ in range(size)] for _ in matrices]
-        for rows, matrix in zip(tables, matrices, strict=True):
-            for (i, j), x in entries(matrix).items():
-                rows[i][j] = expression(x) * sqrt(QQ.to_sympy(squares[i] / squares[j]))
-        numbers = Numbers((place, rows) for rows in tables)
-        matrices = [*map(numbers.matrix, tables)]
-    return generated(part.name, size, group, matrices)
-
-
-def _steering(whole: Whole, axes: int, place: Value, own: Defined) -> Steering:
-    exact = exact_part(whole, axes, place)
-    if isinstance(whole, Rotations):
-        return Steering(whole, exact, _Continuous(whole, exact, own))
-    return Steering(whole, exact, _Finite(whole, own))
-
-
-def read_steering(value: Value, axes: int, features: Value | None) -> Steering:
-    """Read a spec's group and its own features."""
-    if rotations := read_rotations(value, axes):
-        own = OwnFeatures(features, None)
-        return _steering(rotations, axes, value, own.defined(exact_part(rotations, axes, value)))
-    declaration = read_finite(value, axes)
-    own = OwnFeatures(features, list(declaration.generators))
-    symmetry = declaration.symmetry(Numbers(chain(declaration.matrices(), own.matrices())))
-    return _steering(symmetry, axes, value, own.defined(symmetry))

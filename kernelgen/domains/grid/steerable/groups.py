@@ -15,9 +15,8 @@ from ....spec.values import quoted
 from ...numbers import Numbers
 from ...symmetries import Declaration, Groups, Symmetry
 
-MAX_TURNS = 32
-_PRIMES_TOO_LARGE = 19, 23, 25, 27, 29, 31
-"""Numbers of turns whose sines and cosines are past the limit on a number field's degree."""
+TURNS = *range(1, 17), 18, 20, 24
+"""The n of Cn and Dn. The sines of any other lie in a field where solving takes minutes."""
 
 Whole = Symmetry | Rotations
 
@@ -32,7 +31,7 @@ def continuous(word: str) -> Rotations | None:
 
 
 def is_steerable(word: str, axes: int) -> bool:
-    """Tell whether a name is that of a group with rotations that this square or cubic grid lacks."""
+    """Tell whether a group has rotations that a square or cubic grid lacks."""
     is_finite = axes == 2 and re.fullmatch(r"[CD][1-9][0-9]{0,8}", word.upper())
     return bool(continuous(word) or (is_finite and not GRIDS[2].find(word)))
 
@@ -51,10 +50,10 @@ def read_rotations(value: Value, axes: int) -> Rotations | None:
 def read_finite(value: Value, axes: int) -> Declaration:
     """Read the name of a finite group."""
     match = re.fullmatch(r"[CD]([0-9]{1,9})", value.text().upper())
-    if match and (int(match[1]) > MAX_TURNS or int(match[1]) in _PRIMES_TOO_LARGE):
+    if match and int(match[1]) not in TURNS:
         value.fail(
-            f"found {quoted(value.text())}. The limit on Cn and Dn is n = 18, or "
-            f"{MAX_TURNS} for an even n or 21. Beyond it, use SO2 or O2."
+            f"found {quoted(value.text())}. The limit on Cn and Dn is n up to 16, or 18, 20 "
+            "or 24. Beyond it, use SO2 or O2."
         )
     name, named = FINITE[axes].read(value)
     return Declaration(value, name, named, named.generators, FINITE[axes])

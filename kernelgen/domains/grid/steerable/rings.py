@@ -12,6 +12,7 @@ RING_KEYS = "rings", "widths", "frequencies"
 MAX_RINGS = 16
 MAX_FREQUENCY = {2: 32, 3: 8}
 
+_HIGHEST_DEFAULT = {2: 8, 3: 4}
 _NARROWEST = Fraction(1, 10)
 
 
@@ -43,9 +44,9 @@ def read_rings(settings: Mapping[str, Value], size: int, axes: int) -> tuple[Rin
             value.fail("the radii must rise from each to the next.")
     rings = [_default(radius, reach, axes) for radius in radii]
     for number, item in _for_each(settings.get("widths"), rings):
-        least = _NARROWEST if rings[number].width else Fraction(0)
-        width = _length(item, least, Fraction(size))
-        rings[number] = rings[number]._replace(width=width and max(width, _NARROWEST))
+        is_centre = not rings[number].radius and exact_number(item) == 0
+        width = Fraction(0) if is_centre else _length(item, _NARROWEST, Fraction(size))
+        rings[number] = rings[number]._replace(width=width)
     for number, item in _for_each(settings.get("frequencies"), rings):
         rings[number] = rings[number]._replace(band=item.integer(0, MAX_FREQUENCY[axes]))
     return tuple(rings)
@@ -54,8 +55,9 @@ def read_rings(settings: Mapping[str, Value], size: int, axes: int) -> tuple[Rin
 def _default(radius: Fraction, reach: Fraction, axes: int) -> Ring:
     if not radius:
         return Ring(radius, Fraction(0), 0)
-    width = Fraction(3, 5) if radius < reach else Fraction(2, 5)
-    return Ring(radius, width, 2)
+    if reach - radius < Fraction(1, 2):  # the stencil's border cuts it, so it is thin and plain
+        return Ring(radius, Fraction(2, 5), min(int(2 * radius), 2))
+    return Ring(radius, Fraction(3, 5), min(int(2 * radius) - (radius > 1), _HIGHEST_DEFAULT[axes]))
 
 
 def _for_each(value: Value | None, rings: list[Ring]) -> list[tuple[int, Value]]:
