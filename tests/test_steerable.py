@@ -341,6 +341,6 @@ def test_stored_checkpoints_still_give_their_outputs():
     folder = ROOT / "tests" / "stored"
     stored = torch.load(folder / "steerable_1.pt")
     for name, source in yaml.safe_load((folder / "steerable_1.yaml").read_text()).items():
-        layer = load_sharing_runtime(source).L(1, 1, backend="torch").double()
+        layer = load_sharing_runtime(source).L(1, 1, padding="valid", backend="torch").double()
         layer.load_state_dict(stored[name]["state"])
         assert error(layer(stored[name]["input"].double()), stored[name]["output"]) < 1e-12

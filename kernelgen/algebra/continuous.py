@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 from itertools import combinations
-from math import comb, factorial, perm
+from math import comb, factorial, perm, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +70,7 @@ class Smooth(Representation):
 def scales(representation: Representation) -> Floats:
     """Return the factors that take components to the orthonormal basis. A finite group has 1."""
     if isinstance(representation, Smooth):
-        return np.sqrt(np.array([*map(float, representation.squares)]))
+        return np.array([sqrt(square) for square in representation.squares])
     return np.ones(representation.dimension)
 
 
@@ -111,7 +111,7 @@ def harmonics_at(points: Floats, degree: int) -> Floats:
     """Return [point, component] in the orthonormal basis. A unit vector gives a unit vector."""
     polynomials, squares = _polynomials(points.shape[1], degree)
     columns = [
-        sum(float(x) * (points**powers).prod(1) for powers, x in p.items()) * float(square) ** 0.5
+        sum(float(x) * (points**powers).prod(1) for powers, x in p.items()) * sqrt(square)
         for p, square in zip(polynomials, squares, strict=True)
     ]
     return np.stack(columns, 1)

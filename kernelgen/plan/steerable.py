@@ -58,7 +58,7 @@ def plan_steerable(solution: SteerableSolution) -> SteerablePlan:
 
 
 def _short(value: float) -> float:
-    """Drop the last bits, in which machines differ, and what rounding made of a zero."""
+    """Keep 15 digits, so that what rounding made of 0, 1 or 1/2 is that again."""
     number = float(f"{value:.14e}") if abs(value) > 1e-15 else 0.0
     return int(number) if number.is_integer() else number
 

@@ -19,7 +19,7 @@ from ..algebra.representations import Representation
 from ..domains.grid.steerable import Ring, SteerableLayer
 from .layers import Solution
 
-MAX_UNKNOWNS = 2**13
+MAX_UNKNOWNS = 5000
 """Entries of one T."""
 
 MAX_SAMPLES = 2**25
@@ -100,12 +100,10 @@ def ring_harmonics(layer: SteerableLayer, ring: Ring, frequency: int, points: Fl
     """Return `profile(|x|) Y(x / |x|)` as [point, harmonic]. The profile has norm 1 on the taps."""
 
     def profile(at: Floats) -> Floats:
-        distances = np.linalg.norm(at, axis=1) - float(ring.radius)
-        return (
-            np.exp(-((distances / float(ring.width)) ** 2) / 2)
-            if ring.width
-            else 1.0 * (distances == 0)
-        )
+        gaps: Floats = np.linalg.norm(at, axis=1) - float(ring.radius)
+        if not ring.width:
+            return np.where(gaps, 0.0, 1.0)
+        return np.exp(-np.square(gaps / float(ring.width)) / 2)
 
     lengths = np.linalg.norm(points, axis=1, keepdims=True)
     values = harmonics_at(points / np.where(lengths, lengths, 1), frequency)
@@ -117,7 +115,7 @@ def orthogonalised(rows: Floats) -> Floats:
     """Apply Gram-Schmidt without normalising. What rounding makes of a zero is zero again."""
     if not len(rows):
         return rows
-    triangle = np.linalg.qr(rows.T, mode="r")
+    triangle = np.linalg.qr(rows.T).R
     mixing = (triangle / triangle.diagonal()[:, None]).T
     found = np.linalg.solve(np.where(abs(mixing) < 1e-15, 0, mixing), rows)
     return np.where(abs(found) < 1e-14 * abs(found).max(1, keepdims=True), 0, found)
@@ -128,11 +126,6 @@ def _angular(
 ) -> Angular:
     harmonics = harmonic(len(layer.stencil), frequency)
     shape = target.dimension, harmonics.dimension, source.dimension
-    if np.prod(shape) > MAX_UNKNOWNS:
-        layer.place.fail(
-            f"from {source.name} to {target.name}, frequency {frequency} has {np.prod(shape):,} "
-            f"unknowns, over the limit of {MAX_UNKNOWNS:,}. Write the features as sums of irreps."
-        )
     exact = couplings(harmonics, source, target, layer.steering.group)
     factors = scales(target)[:, None, None] / scales(harmonics)[:, None] / scales(source)
     maps = orthogonalised(to_array(exact) * factors.ravel())
@@ -155,8 +148,20 @@ def _independent(kernels: Floats) -> list[int]:
     return kept
 
 
+def _check_unknowns(layer: SteerableLayer) -> None:
+    target, source = (max(e, key=lambda p: p.dimension) for e in (layer.targets, layer.sources))
+    band = max(ring.band for ring in layer.rings)
+    unknowns = target.dimension * harmonic(len(layer.stencil), band).dimension * source.dimension
+    if unknowns > MAX_UNKNOWNS:
+        layer.place.fail(
+            f"from {source.name} to {target.name}, frequency {band} has {unknowns:,} unknowns, "
+            f"over the limit of {MAX_UNKNOWNS:,}. Write the features as sums of irreps."
+        )
+
+
 def solve_steerable(layer: SteerableLayer) -> SteerableSolution:
     """Solve a layer, or refuse it if its rings leave no weights."""
+    _check_unknowns(layer)
     solved = cache(lambda *key: _angular(layer, *key))
     sampled = {
         (number, frequency): ring_harmonics(layer, ring, frequency, taps(layer))

@@ -59,19 +59,19 @@ class Steering:
     def restricted(self, value: Value) -> "Steering":
         """Return a subgroup's. The spec's own features keep their components."""
         axes, own = self.exact.group.dimension, self.features.own()
-        whole: Whole | None = read_rotations(value, axes)
-        if isinstance(self.whole, Symmetry) and whole is None:
-            whole = self.whole.restricted(value)
-        elif whole is None:
-            declaration = read_finite(value, axes)
-            if all(has(self.whole, rows) for rows in declaration.generators.values()):
-                whole = declaration.symmetry(Numbers(declaration.matrices()))
-                own = dict(zip(own, _restricted([*own.values()], whole, value), strict=True))
-        elif isinstance(self.whole, Symmetry) or whole.has_mirrors > self.whole.has_mirrors:
-            whole = None
-        if whole is None:
-            value.fail(f"{quoted(value.text())} is no subgroup of {self.name}.")
-        return _steering(whole, axes, value, own)
+        parent, refusal = self.whole, f"{quoted(value.text())} is no subgroup of {self.name}."
+        if rotations := read_rotations(value, axes):
+            if isinstance(parent, Symmetry) or rotations.has_mirrors > parent.has_mirrors:
+                value.fail(refusal)
+            return _steering(rotations, axes, value, own)
+        if isinstance(parent, Symmetry):
+            return _steering(parent.restricted(value), axes, value, own)
+        declaration = read_finite(value, axes)
+        if not all(has(parent, rows) for rows in declaration.generators.values()):
+            value.fail(refusal)
+        finite = declaration.symmetry(Numbers(declaration.matrices()))
+        parts = _restricted([*own.values()], finite, value)
+        return _steering(finite, axes, value, dict(zip(own, parts, strict=True)))
 
 
 def _restricted(
