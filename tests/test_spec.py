@@ -73,7 +73,7 @@ def test_a_mapping_and_the_files_name_serve_too(tmp_path):
         ("  group: D4\n", "", 3, ["missing key 'group'"]),
         ("Conv:", "Lift:", 7, ["repeated key 'Lift'", "line 6"]),
         ("size: 3", "size: 3, Size: 5", 6, ["repeated key 'Size'"]),
-        ("D4", "D5", 4, ["unknown group 'D5'", "C4", "D4"]),
+        ("D4", "E5", 4, ["unknown group 'E5'", "C4", "D4"]),
         ("D4", "", 4, ["found nothing", "D4"]),
         ("grid", "gird", 3, ["unknown type 'gird'", "'grid'"]),
         ("  group", "  dims: 4\n  group", 4, ["found '4'", "from 1 to 3"]),

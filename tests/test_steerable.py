@@ -1,7 +1,7 @@
 """Layers of rotations that the grid lacks. The tests make their own matrices and transforms."""
 
 import re
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from math import factorial, pi
 
@@ -229,7 +229,8 @@ def test_a_smooth_image_turns_far_better_than_with_the_exact_group_alone():
         error(layer(image(pi / 4)), whole.out_type.transform(layer(image(0)), g))
         for layer in (whole, part)
     ]
-    assert errors[0] < 0.05 and errors[1] > 20 * errors[0]
+    assert errors[0] < 0.05
+    assert errors[1] > 20 * errors[0]
 
 
 @pytest.mark.parametrize(
@@ -267,8 +268,10 @@ def test_pools_and_norms_go_by_the_whole_group():
 
 
 @pytest.mark.parametrize("backend", ["numba", "triton"])
-def test_back_ends_agree(backend, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
+def test_back_ends_agree(backend, request):
+    settings = torch.backends.cudnn.conv
+    request.addfinalizer(partial(setattr, settings, "fp32_precision", settings.fp32_precision))
+    settings.fp32_precision = "ieee"
     like = {"dtype": torch.float32, "device": TRITON_DEVICE if backend == "triton" else "cpu"}
     cls = load_sharing_runtime(spec("C8", "regular", "regular", 3)).L
     layer = build(cls, 2, 1, backend=backend, **like)
@@ -294,7 +297,8 @@ def test_rings_can_be_chosen_and_aliases_are_dropped():
 def test_the_fingerprint_follows_the_rings():
     keys = [{}, {"widths": 0.4}, {"widths": 0.41}, {"rings": [0, 0.9]}, {"frequencies": 0}]
     prints = [compile_spec(spec("SO2", "E1", "E1", 3, **k)).plans[0].fingerprint for k in keys]
-    assert prints[0] == prints[1] and len(set(prints)) == 4
+    assert prints[0] == prints[1]
+    assert len(set(prints)) == 4
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ name: p4m       # the package: from generated.p4m import Conv
 domain:
   type: grid
   group: D4     # quarter turns and mirrors. Others: C4, C2, C1, D2, D1, ...
+  # Turns that the grid lacks are sampled: C8, D8, SO2, O2, or SO3 and O3 with dims: 3.
   # dims: 3               # with O, Oh, T, ...; or 1, with D1
   # lattice: hexagonal    # with C6, D6, ...
 

@@ -107,10 +107,13 @@ class Feature:
 
     def matrix(self, element: int) -> NDArray[np.float64]:
         """Return one element's matrix on a whole field."""
+        return self._diagonal([summand.matrices[element] for summand in self.summands])
+
+    def _diagonal(self, blocks: Sequence[Any]) -> NDArray[np.float64]:
         whole, start = np.zeros((self.dimension, self.dimension)), 0
-        for summand in self.summands:
-            span = slice(start, start + summand.dimension)
-            whole[span, span], start = summand.matrices[element], span.stop
+        for block in blocks:
+            span = slice(start, start + len(block))
+            whole[span, span], start = block, span.stop
         return whole
 
     def invariants(self) -> Sparse:
