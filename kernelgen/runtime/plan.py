@@ -204,6 +204,10 @@ class Restriction(NamedTuple):
     source_order: tuple[int, ...]
     weights: Sparse
 
+    def moved(self, fields: tuple[int, int]) -> int:
+        """Count the target's and the source's channels that are reordered."""
+        return len(self.target_order) * fields[0] + len(self.source_order) * fields[1]
+
     def widened(self, fields: tuple[int, int]) -> tuple[int, int]:
         """Return the subgroup's numbers of target and source fields."""
         return fields[0] * self.fields[0], fields[1] * self.fields[1]
