@@ -267,6 +267,39 @@ def test_pools_and_norms_go_by_the_whole_group():
     assert package("C8").GroupPool(make("C8", 0, 1, 1).out_type).out_type.size == 1
 
 
+@pytest.mark.parametrize(
+    ("group", "old", "subgroup", "new", "g"),
+    [
+        ("C16", "regular", "C8", "regular", turn(pi / 4)),
+        ("C8", "regular", "C4", "regular", turn(pi / 2)),
+        ("SO2", "trivial + E1", "C3", "regular", turn(2 * pi / 3)),
+        ("O2", "E2 + pseudoscalar", "SO2", "E2 + trivial", turn(0.3)),
+    ],
+)
+def test_restrict_keeps_the_whole_subgroup(group, old, subgroup, new, g):
+    layers = {
+        "Old": {"in": old, "out": old, "size": 1},
+        "New": {"in": new, "out": new, "size": 1, "group": subgroup},
+    }
+    both = load_sharing_runtime({"domain": grid(group), "layers": layers})
+    restrict = both.Restrict(both.Old(1, 1).out_type, both.New)
+    change = restrict(torch.eye(restrict.in_type.size).double()[..., None, None])[..., 0, 0].T
+    after = block_diag(*[matrix(subgroup, new, g)] * restrict.out_type.fields)
+    assert np.allclose(change.numpy() @ matrix(group, old, g), after @ change.numpy(), 0, 1e-12)
+    assert torch.linalg.matrix_rank(change) == len(change)
+    with pytest.raises(ValueError, match=r"subgroup|has no element"):
+        both.Restrict(restrict.out_type, both.Old)
+
+
+def test_gates_keep_the_whole_group():
+    layers = load_sharing_runtime(spec("SO2", "trivial", "trivial + trivial + irrep(4)", 1))
+    gate, g = layers.Gate(layers.L(1, 1).out_type), turn(0.3)
+    x = torch.randn(3, 4, 1, 1, dtype=torch.float64)
+    assert error(gate(gate.in_type.transform(x, g)), gate.out_type.transform(gate(x), g)) < 1e-12
+    with pytest.raises(ValueError, match="irrep"):
+        layers.MaxPool(gate.out_type)
+
+
 @pytest.mark.parametrize("backend", ["numba", "triton"])
 def test_back_ends_agree(backend, request):
     settings = torch.backends.cudnn.conv
@@ -336,7 +369,7 @@ def test_what_is_no_symmetry_is_refused():
     for group, g in (("C8", turn(0.3)), ("SO(2)", MIRROR), ("O2", 2 * MIRROR), ("O2", np.eye(3))):
         with pytest.raises(ValueError, match=r"has no element|orthogonal"):
             make(group, 0, 1, 1).in_type.representation(g)
-    with pytest.raises(ValueError, match="equal on all axes"):
+    with pytest.raises(ValueError, match="dilation must be equal"):
         make("C3", 0, 1, 1, dilation=(1, 2), padding=0)
 
 

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="833f25310c015ac4",
+    digest="dc83964b96d6bfa9",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

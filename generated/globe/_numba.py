@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "833f25310c015ac4"
+DIGEST = "dc83964b96d6bfa9"
 
 
 def trivial_6_to_irreps(x0, x1, x2, x3, x4, x5):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "833f25310c015ac4"
+DIGEST = "dc83964b96d6bfa9"
 
 
 @triton.jit

@@ -44,7 +44,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="a4b2e769ff1cd7a9",
+    digest="678caec55deced44",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "a4b2e769ff1cd7a9"
+DIGEST = "678caec55deced44"
 
 
 def trivial_4_to_irreps(x0, x1, x2, x3):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "a4b2e769ff1cd7a9"
+DIGEST = "678caec55deced44"
 
 
 @triton.jit

@@ -97,6 +97,14 @@ class Feature:
             self.elements, (Summand("trivial", (((1,),),) * len(self.elements), ((1,),)),)
         )
 
+    def listed(self) -> tuple[Matrix, ...]:
+        """Return as many of the group's elements as are listed, exact on the grid or not."""
+        return self.elements
+
+    def beside(self, source: "Feature") -> tuple["Feature", "Feature"]:
+        """Return a larger group's feature and this one, with `elements` that decide a basis."""
+        return source, self
+
     def selected(self, kept: Sequence[bool]) -> Self:
         """Return the sum of some of the summands."""
         return replace(self, summands=tuple(compress(self.summands, kept)))

@@ -32,7 +32,7 @@ def symmetric_window(
         if len(values) != len(stencil):
             raise ValueError(f"{name} must be one number or {len(stencil)}, got {value!r}")
         sizes = tuple(whole_number(name, item, least) for item in values)
-        rows = (pair for element in feature.elements for pair in enumerate(element))
+        rows = (pair for element in feature.listed() for pair in enumerate(element))
         if any(x and sizes[i] != sizes[j] for i, row in rows for j, x in enumerate(row)):
             raise ValueError(f"the group swaps axes, so {name} must be equal on them, got {value}")
         return sizes

@@ -97,6 +97,14 @@ class Feature:
             self.elements, (Summand("trivial", (((1,),),) * len(self.elements), ((1,),)),)
         )
 
+    def listed(self) -> tuple[Matrix, ...]:
+        """Return as many of the group's elements as are listed, exact on the grid or not."""
+        return self.elements
+
+    def beside(self, source: "Feature") -> tuple["Feature", "Feature"]:
+        """Return a larger group's feature and this one, with `elements` that decide a basis."""
+        return source, self
+
     def selected(self, kept: Sequence[bool]) -> Self:
         """Return the sum of some of the summands."""
         return replace(self, summands=tuple(compress(self.summands, kept)))
@@ -203,6 +211,10 @@ class Restriction(NamedTuple):
     target_order: tuple[int, ...]
     source_order: tuple[int, ...]
     weights: Sparse
+
+    def moved(self, fields: tuple[int, int]) -> int:
+        """Count the target's and the source's channels that are reordered."""
+        return len(self.target_order) * fields[0] + len(self.source_order) * fields[1]
 
     def widened(self, fields: tuple[int, int]) -> tuple[int, int]:
         """Return the subgroup's numbers of target and source fields."""

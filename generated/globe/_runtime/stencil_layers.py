@@ -107,10 +107,13 @@ class StencilLayer(BasisModule[Tables]):
         plan, restriction, weight = self.plan, self.plan.restriction, self.weight
         fields = len(weight), weight.shape[1]
         on_cpu = is_cheaper_restricted(plan, window, fields, weight.itemsize)
+        moved = 0
         if restriction is not None and on_cpu:
+            moved = restriction.moved(fields)
             plan, fields = restriction.plan, restriction.widened(fields)
         sizes = [
-            profitable_sizes(plan, window, fields, weight.itemsize, at) for at in (False, True)
+            profitable_sizes(plan, window, fields, weight.itemsize, at, moved)
+            for at in (False, True)
         ]
         restricted = None if restriction is None else Restricted.of(restriction, weight)
         return self._common(sizes)._replace(restricted=restricted, is_restricted_on_cpu=on_cpu)

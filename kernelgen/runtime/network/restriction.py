@@ -86,7 +86,7 @@ class Restrict(TableModule[_Tables]):
 
     def _make_tables(self) -> _Tables:
         parts = Parts(self.in_type)
-        change = change_of_basis(self.in_type.feature, self.out_type.feature)
+        change = change_of_basis(*self.out_type.feature.beside(self.in_type.feature))
         identity, order = np.eye(len(change)), change.argmax(1)
         if np.array_equal(change, identity):
             return _Tables(parts)

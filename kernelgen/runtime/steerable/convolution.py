@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .. import fields
 from ..convolution import GridConv
-from .plan import SteerableFeature, SteerablePlan
+from .plan import SteerableFeature
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,12 +56,6 @@ def _matrix(element: Any) -> Tensor:
 
 class SteerableConv(GridConv):
     """As `GridConv`. Its weights belong to rings and harmonics, sampled on the taps."""
-
-    def __init__(self, in_fields: int, out_fields: int, **settings: Any) -> None:
-        super().__init__(in_fields, out_fields, **settings)
-        is_uneven = len({*self.stride}) > 1 or len({*self.dilation}) > 1
-        if is_uneven and isinstance(self.plan, SteerablePlan):
-            raise ValueError("stride and dilation must be equal on all axes, or rings are ellipses")
 
     @property
     def in_type(self) -> FieldType:

@@ -69,9 +69,33 @@ class SteerableFeature(Feature):
         still = (Sparse.of((), (1, 1)),) * (axes * (axes - 1) // 2)
         return replace(self, summands=(SmoothSummand(*start, still),))
 
+    def listed(self) -> tuple[Matrix, ...]:
+        """Return a finite group whole, and of a continuous one what is exact."""
+        return self.members or self.elements
+
+    def beside(self, source: Any) -> tuple[Feature, Feature]:
+        """Return a larger group's feature and this one under all of `group`, for `Restrict`."""
+        if not hasattr(source, "action") or (source.members and not self.members):
+            raise ValueError(f"Restrict expects a subgroup, and the input's lacks {self.group}.")
+        if self.members:
+            return _under(source, self.members), _under(self, self.members)
+        # With the exact elements, a turn by one radian generates a dense subgroup.
+        turn = np.eye(len(self.elements[0]))
+        turn[:2, :2] = [[np.cos(1), -np.sin(1)], [np.sin(1), np.cos(1)]]
+        copies, rest = divmod(source.dimension, self.dimension)
+        if rest or not all(
+            np.allclose(source.action(g), np.kron(np.eye(copies), self.action(g)), 0, 1e-10)
+            for g in (turn, *np.array(self.elements, float))
+        ):
+            raise ValueError(
+                f"Restrict to {self.group} keeps the components as they are, and those of "
+                f"{source.name!r} do not move as {self.name!r}. List the same irreps in order."
+            )
+        return source, self
+
     def action(self, g: Floats) -> Floats:
         """Return the matrix of any element of the group on a whole field."""
-        listed = np.array(self.members or self.elements, float)
+        listed = np.array(self.listed(), float)
         if g.shape != listed.shape[1:] or not abs(g @ g.T - listed[0]).max() < _TOLERANCE:
             raise ValueError(f"expected an orthogonal {list(listed.shape[1:])} matrix, got {g}")
         alike = np.linalg.det(listed) * np.linalg.det(g) > 0
@@ -87,6 +111,17 @@ class SteerableFeature(Feature):
         angle = np.arctan2(np.linalg.norm(sines), (rest.trace() - len(g) + 2) / 2)
         angles = sines / np.sinc(angle / np.pi)
         return self._diagonal([part.turned(angles) @ part.matrices[nearest] for part in summands])
+
+
+def _under(feature: SteerableFeature, members: tuple[Matrix, ...]) -> Feature:
+    def plain(part: Summand) -> Summand:
+        alone = replace(feature, summands=(part,))
+        found = np.array([alone.action(g) for g in np.array(members, float)])
+        # Rounding must not decide what counts as a permutation, since checkpoints depend on that.
+        matrices = np.where(abs(found - found.round()) < 1e-13, found.round(), found).tolist()
+        return Summand(part.name, tuple(tuple(map(tuple, m)) for m in matrices), part.invariants)
+
+    return Feature(members, tuple(map(plain, feature.summands)))
 
 
 @dataclass(frozen=True, eq=False)

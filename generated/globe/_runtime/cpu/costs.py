@@ -61,16 +61,23 @@ def is_cheaper_restricted(
         sum(map(mul, work(way, window, counts, itemsize, True, True)[0][:4], _PRICES[True][0]))
         for way, counts in ((restriction.plan, restriction.widened(fields)), (plan, fields))
     ]
-    moved = len(restriction.target_order) * fields[0] + len(restriction.source_order) * fields[1]
-    return bool(costs[0] + moved * _REORDERING < costs[1])
+    return bool(costs[0] + restriction.moved(fields) * _REORDERING < costs[1])
 
 
 def profitable_sizes(
-    plan: LayerPlan, window: Window, fields: tuple[int, int], itemsize: int, channels_last: bool
+    plan: LayerPlan,
+    window: Window,
+    fields: tuple[int, int],
+    itemsize: int,
+    channels_last: bool,
+    moved: int = 0,
 ) -> Profitable:
-    """Return the ranges of input values in which both inference and training gain."""
+    """Return the ranges of input values in which both inference and training gain.
+
+    `moved` channels are reordered for a subgroup's kernels.
+    """
     usual, narrow = (
-        _gains(plan, window, fields, itemsize, channels_last, margin)
+        _gains(plan, window, fields, itemsize, channels_last, margin, moved)
         for margin in (_MARGIN, _BFLOAT16_MARGIN)
     )
     if HAS_HALF_MATRIX_UNITS:
@@ -85,6 +92,7 @@ def _gains(
     itemsize: int,
     channels_last: bool,
     margin: float,
+    moved: int,
 ) -> Range:
     least, most = 0.0, inf
     # Under a stride, most sizes are even, and their samples are averages.
@@ -97,6 +105,7 @@ def _gains(
                 irreps, irrep_prices, dense, dense_prices, strict=True
             )
         ]
+        gains[0] -= moved * _REORDERING / (2 if training else 4)  # the margin covers the rest
         slope, fixed = sum(gains[:4]) / (fields[1] * plan.source.dimension), sum(gains[4:])
         if slope > 0:
             least = max(least, -fixed / slope)
