@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "dc83964b96d6bfa9"
+DIGEST = "b036b0d46ef064b0"
 
 
 @triton.jit

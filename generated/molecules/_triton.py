@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "41c1e46e14f02512"
+DIGEST = "8c58c1f021238ef2"
 
 
 @triton.jit

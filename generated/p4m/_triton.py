@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "678caec55deced44"
+DIGEST = "f757d4dc448cb713"
 
 
 @triton.jit

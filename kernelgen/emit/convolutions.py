@@ -9,7 +9,7 @@ from ..runtime.steerable.plan import SteerablePlan
 from ..solver import Solution
 from .assembly import PENDING, Package, assemble, exports
 from .butterflies import Names
-from .literals import classes_in, literal
+from .literals import definitions_source
 from .numba_source import numba_source
 from .templates import render
 from .triton_source import triton_source
@@ -28,6 +28,7 @@ class _Surface(NamedTuple):
 
 _COMMON = {
     "checking.fields": ("check_equivariance",),
+    "exporting.plain": ("to_plain",),
     "network.nonlinearities": ("FieldDropout", "Gate", "NormNonlinearity"),
     "network.sample_norms": ("GroupNorm", "LayerNorm"),
     "normalisation": ("BatchNorm",),
@@ -41,6 +42,7 @@ _RESERVED_ON_SPHERES = (
 )
 _FLAT_HELPERS = {
     "drawing.grids": ("draw_filters",),
+    "importing.escnn": ("from_escnn", "to_escnn"),
     "network.restriction": ("Restrict",),
     **_COMMON,
 }
@@ -155,18 +157,4 @@ def _plans_source(
             features[feature] = names.new(*(s.name for s in feature.summands[:4])).upper()
         variables[id(feature)] = features[feature]
     values = {**{name: feature for feature, name in features.items()}, **ordered, **wholes}
-    definitions = {}
-    for name, value in values.items():
-        definitions[name] = literal(value, variables)
-        variables[id(value)] = name
-        if isinstance(value, LayerPlan):
-            variables |= {
-                id(value.forward): f"{name}.forward",
-                id(value.adjoint): f"{name}.adjoint",
-            }
-    imports: dict[str, list[str]] = {}
-    for module, cls in sorted(
-        (c.__module__, c.__name__) for c in classes_in(tuple(values.values()))
-    ):
-        imports.setdefault(module.partition(".runtime.")[2], []).append(cls)
-    return render("package/plans.py.j2", definitions=definitions, imports=imports)
+    return definitions_source(values, variables)
