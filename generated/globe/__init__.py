@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="08bdfcbd61202a88",
+    digest="bb02be8a10710723",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

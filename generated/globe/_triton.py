@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "08bdfcbd61202a88"
+DIGEST = "bb02be8a10710723"
 
 
 @triton.jit

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="678ab26bab9c14d5",
+    digest="498a6ef70bc197c9",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "678ab26bab9c14d5"
+DIGEST = "498a6ef70bc197c9"
 
 
 @triton.jit
