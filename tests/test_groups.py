@@ -16,7 +16,7 @@ from kernelgen.trials.verification import verify_layers
 
 from . import oracle
 from .helpers import ROOT, error, load_sharing_runtime
-from .lattices import SYMMETRIES, build, spec_of
+from .lattices import SYMMETRIES, build, spec_of, turn
 
 PAIRS = [
     ("trivial", "trivial"),
@@ -339,3 +339,9 @@ def test_verify_and_bench(name, layer, baseline, monkeypatch):
     result = benchmark.bench_layers([cls], [2], 2, 4, "cpu", "float32")
     assert f"vs {baseline}" in str(result)
     assert result.timings[0].error < 1e-5
+
+
+def test_a_planar_irrep_turns_with_its_frequency():
+    layers = layers_of(group(group="D8"), [(f"E{k}", "regular", None) for k in (1, 2, 3)])
+    for k, layer in enumerate(layers, 1):
+        assert np.allclose(matrices(layer)[[1, 8]], [turn(8 / k), np.diag([1, -1])])

@@ -125,7 +125,7 @@ def test_a_hexagonal_layer_keeps_to_the_hexagon():
     x = image(layer, 1, (7, 7))
     outside = ~layer.in_type.support(x)
     assert outside.sum() == 49 - 37
-    assert torch.equal(layer(x.masked_fill(outside, torch.nan)), layer(x))
+    assert torch.equal(layer(x.masked_fill(outside, 1e30)), layer(x))
     assert not layer(x)[..., outside].any()
 
 

@@ -2,8 +2,9 @@ import itertools
 
 import pytest
 import torch
-from generated.p4m import BatchNorm, Conv, GroupPool
 from torch import nn
+
+from generated.p4m import BatchNorm, Conv, GroupPool
 
 from . import oracle
 from .helpers import CONV, error, image, kinds, make_layer

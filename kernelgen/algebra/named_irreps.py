@@ -41,6 +41,8 @@ def named_irreps(
     ]
     found: dict[bytes, Representation] = {}
     for (size, carrier), choice in product(_carriers(group), signs):
+        if size == group.dimension == 2 and -1 in choice:
+            continue  # every frequency is a carrier
         matrices = [scaled(matrix, sign) for matrix, sign in zip(carrier, choice, strict=True)]
         characters = _characters(group, size, matrices)
         squares = characters[group.table.diagonal()].mean()

@@ -5,12 +5,14 @@ wraps round. So everything keeps to the hexagon, unless the padding is circular.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from . import fields
+from .backends import is_recorded, is_transformed
 from .convolution import GridConv
 from .windows import Sizes
 
@@ -23,10 +25,7 @@ class FieldType(fields.FieldType):
 
     def support(self, x: Tensor) -> Tensor | None:
         """Return the [side, side] mask of the inscribed hexagon, unless all pixels count."""
-        if self.periodic:
-            return None
-        offsets = torch.arange(x.shape[-1], device=x.device) - x.shape[-1] // 2
-        return (offsets[:, None] + offsets).abs() <= x.shape[-1] // 2
+        return None if self.periodic else _hexagon(x.shape[-1], x.device)
 
     def moved(self, x: Tensor, element: int) -> Tensor:
         """Move the pixels about the centre."""
@@ -41,6 +40,24 @@ class FieldType(fields.FieldType):
         """Refuse a tensor that is not of this type, or is no odd square."""
         super().check(x, user, batched)
         _check_size(x.shape[-2:], user)
+
+
+def _hexagon(side: int, device: torch.device) -> Tensor:
+    offsets = torch.arange(side, device=device) - side // 2
+    return (offsets[:, None] + offsets).abs() <= side // 2
+
+
+@cache  # a captured CUDA graph keeps these addresses
+def _kept_factors(side: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        return _hexagon(side, device).to(dtype)
+
+
+def _factors(x: Tensor) -> Tensor:
+    """Return the hexagon as ones among zeros. Multiplying is several times as fast as `where`."""
+    if is_recorded() or is_transformed() or type(x) is not Tensor:
+        return _hexagon(x.shape[-1], x.device).to(x.dtype)
+    return _kept_factors(x.shape[-1], x.dtype, x.device)
 
 
 def _check_size(size: Sizes, user: str) -> None:
@@ -93,4 +110,5 @@ class HexagonalConv(GridConv):
                     f"hexagonal grid has an odd size, got {self.stride[0]}."
                 )
             return super()._convolve(x, output_size)
-        return self.out_type.masked(super()._convolve(self.in_type.masked(x), output_size))
+        y = super()._convolve(x * _factors(x), output_size)
+        return y * _factors(y)
