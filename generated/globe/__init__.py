@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="bb02be8a10710723",
+    digest="dcc90ea5b090b34e",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "bb02be8a10710723"
+DIGEST = "dcc90ea5b090b34e"
 
 
 @triton.jit

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="498a6ef70bc197c9",
+    digest="a78cdb2773e0ae01",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

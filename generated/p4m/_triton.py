@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "498a6ef70bc197c9"
+DIGEST = "a78cdb2773e0ae01"
 
 
 @triton.jit

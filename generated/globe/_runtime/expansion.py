@@ -16,6 +16,9 @@ _MANY_TERMS = 4
 _MOST_IN_A_PRODUCT = 2**22
 """So it does up to this many, if an entry sums many weights."""
 
+_CHEAPER = 64
+"""A term that is gathered, scaled and summed costs about this many of a product."""
+
 
 @dataclass(frozen=True)
 class Expansion:
@@ -95,8 +98,9 @@ def pair_expansion(
     outer = height * (taps if channels_last else 1)
     is_in_order = outer == 1 or weight.shape[1] == 1
     is_small = is_in_order and entries * dimension <= _SMALL
-    is_filled = (
-        len(basis.values) > _MANY_TERMS * entries and entries * dimension <= _MOST_IN_A_PRODUCT
+    terms = np.bincount(basis.rows).max(initial=0)
+    is_filled = entries * dimension <= _MOST_IN_A_PRODUCT and (
+        len(basis.values) > _MANY_TERMS * entries or (terms > 1 and dimension <= _CHEAPER * terms)
     )
     places = np.arange(entries).reshape(height, 1, width, taps)
     places = np.moveaxis(places, -1, 1) if channels_last else places

@@ -21,7 +21,15 @@ from .sampling import (
     symmetric_window,
 )
 from .stencil_layers import Common, StencilLayer
-from .transposed import at_stride_one, dense_transposed, read_size, spare_pixels, spread
+from .transposed import (
+    TransposedFilter,
+    at_stride_one,
+    dense_transposed,
+    read_size,
+    spare_pixels,
+    spare_round_a_circle,
+    spread,
+)
 from .windows import Sizes, Window
 
 _CONVOLUTIONS = F.conv1d, F.conv2d, F.conv3d
@@ -38,6 +46,7 @@ class _Tables(NamedTuple):
     common: Common
     filters: list[Expansion]
     is_ordinary: bool
+    transposed: TransposedFilter | None
 
 
 class GridConv(StencilLayer[_Tables]):
@@ -118,8 +127,9 @@ class GridConv(StencilLayer[_Tables]):
 
     def dense_weight(self) -> Tensor:
         """Return the filter that torch's convolution, or its transposed one, would take."""
-        dense = dense_filter(self.plan, self.weight, self._tables.filters[0], False)
-        return self._as_transposed(dense) if self.transposed else dense
+        if (transposed := self._tables.transposed) is not None:
+            return transposed(self.weight)
+        return dense_filter(self.plan, self.weight, self._tables.filters[0], False)
 
     def forward(self, x: Tensor, output_size: int | Sequence[int] | None = None) -> Tensor:
         """Map [batch, in channels, *space] to [batch, out channels, *space'].
@@ -143,13 +153,11 @@ class GridConv(StencilLayer[_Tables]):
         if not self.transposed:
             return self._correlate(x, weight, bias, self._window, backend, channels_last)
         window, name = self._window, type(self).__name__
-        is_circular = self.padding_mode == "circular"
         spare = spare_pixels(x.shape[2:], window, output_size, self._through_centre, name)
-        if is_circular:
-            spare = self._circular_spare(x, output_size)
+        if self.padding_mode == "circular":
+            spare = spare_round_a_circle(x.shape[2:], window.stride, output_size, name)
         elif backend == "torch" and max(window.stride) > 1:
-            dense = dense_filter(self.plan, weight, self._tables.filters[0], False)
-            y = dense_transposed(x, self._as_transposed(dense), bias, window, spare, self.groups)
+            y = dense_transposed(x, self.dense_weight(), bias, window, spare, self.groups)
             return in_layout(y, channels_last)
         inner, crops = at_stride_one(window)
         x = spread(x, window.stride, spare)
@@ -206,22 +214,6 @@ class GridConv(StencilLayer[_Tables]):
         is_sparse = self.transposed and max(self.stride) > 1 and self.padding_mode == "zeros"
         return _TRANSPOSED if self.backend == "auto" and is_sparse else choice
 
-    def _circular_spare(self, x: Tensor, output_size: Sizes | None) -> Sizes:
-        """Round a circle, the samples are evenly spaced only if the stride multiplies the size."""
-        size = tuple([n * stride for n, stride in zip(x.shape[2:], self.stride, strict=True)])
-        if output_size is not None and output_size != size:
-            raise ValueError(
-                f"{type(self).__name__} with circular padding multiplies the size by its stride, "
-                f"so output_size can only be {list(size)}, got {list(output_size)}."
-            )
-        return tuple([stride - 1 for stride in self.stride])
-
-    def _as_transposed(self, dense: Tensor) -> Tensor:
-        """Rewrite a filter as torch's transposed convolutions take it: [in, out / groups, ...]."""
-        swapped = dense.unflatten(0, (self.groups, -1)).transpose(1, 2).flatten(0, 1)
-        flipped: Tensor = swapped.flip(list(range(2, dense.dim())))
-        return flipped
-
     def _batched(self, x: Tensor) -> Tensor:
         """Refuse a wrong shape, and give a single image a batch axis."""
         is_single = isinstance(x, Tensor) and x.dim() == len(self.plan.stencil) + 1
@@ -234,4 +226,5 @@ class GridConv(StencilLayer[_Tables]):
             self._estimated(window),
             [filter_expansion(self.plan, self.weight, layout) for layout in (False, True)],
             is_ordinary(window),
+            TransposedFilter.of(self.plan, self.weight, self.groups) if self.transposed else None,
         )

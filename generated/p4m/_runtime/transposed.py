@@ -1,15 +1,50 @@
 """Transposed convolution: the adjoint of padding, convolving and sampling centred."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .expansion import Expansion, pair_expansion
 from .modules import whole_number
+from .plan import LayerPlan, Sparse
 from .sampling import box_average, on_both_sides
 from .windows import Sizes, Window
 
 _CONVOLUTIONS = F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d
+
+
+class TransposedFilter(NamedTuple):
+    """Expands weights as torch's transposed convolutions take them: [in, out / groups, ...]."""
+
+    expand: Expansion
+    groups: int
+    shape: tuple[int, ...]
+
+    @staticmethod
+    def of(plan: LayerPlan, weight: Tensor, groups: int) -> "TransposedFilter":
+        """Swap the basis's rows and columns, and reverse its taps."""
+        (height, width), taps = plan.widths, plan.taps
+        rows, columns, places = np.unravel_index(plan.basis.rows, (height, width, taps))
+        entries = ((columns * height + rows) * taps + taps - 1 - places).tolist()
+        basis = Sparse.of(zip(entries, *plan.basis[2:], strict=True), plan.basis.shape)
+        like = swapped(weight, groups)
+        expand = pair_expansion(basis, (width, height, taps), like, False)
+        return TransposedFilter(expand, groups, (-1, like.shape[1] * height, *plan.stencil))
+
+    def __call__(self, weight: Tensor) -> Tensor:
+        """Return the filter of a layer's weight."""
+        return self.expand.of_pairs(swapped(weight, self.groups)).view(self.shape)
+
+
+def swapped(weight: Tensor, groups: int) -> Tensor:
+    """Turn [out, in / groups, ...] into [in, out / groups, ...], or back."""
+    if groups == 1:
+        return weight.transpose(0, 1)
+    return torch.unflatten(weight, 0, (groups, -1)).transpose(1, 2).flatten(0, 1)
 
 
 def read_size(given: int | Sequence[int], axes: int, name: str = "output_size") -> Sizes:
@@ -41,6 +76,17 @@ def spare_pixels(
                 f"stencil and padding allow {least} to {least + most} pixels."
             )
     return tuple(spare)
+
+
+def spare_round_a_circle(size: Sizes, stride: Sizes, wanted: Sizes | None, user: str) -> Sizes:
+    """The same, where samples are evenly spaced only if the stride multiplies the size."""
+    whole = tuple([samples * step for samples, step in zip(size, stride, strict=True)])
+    if wanted is not None and wanted != whole:
+        raise ValueError(
+            f"{user} with circular padding multiplies the size by its stride, so output_size can "
+            f"only be {list(whole)}, got {list(wanted)}."
+        )
+    return tuple([step - 1 for step in stride])
 
 
 def spread(x: Tensor, stride: Sizes, spare: Sizes) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..plan import Sparse
 from ..sampling import centred
-from ..transposed import read_size
+from ..transposed import read_size, swapped
 from .bases import Basis, change_of_basis
 from .fitting import along, least_squares
 
@@ -42,7 +42,8 @@ def imported_layer(
         _keep_samples(layer, input_size)
 
     filters = filters.cpu().double()
-    filters = layer._as_transposed(filters) if axes and layer.transposed else filters
+    if axes and layer.transposed:
+        filters = swapped(filters, layer.groups).flip(list(range(2, 2 + axes)))
     _fit(layer.weight, "filter", plan.basis, _by_pairs(filters, source, target, layer.groups))
     if bias is not None:
         per_field = along(target.matrix)(bias.cpu().double(), 0).view(target.fields, -1)
