@@ -3,21 +3,62 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from inspect import signature
 from pathlib import Path
+from pkgutil import resolve_name
 from types import ModuleType
+from typing import Any, NamedTuple, cast
 
-from .domains import GraphModel, Model, domain_types
+from .domains import domain_types
 from .emit import differences, import_package, render, write_package
 from .errors import KernelgenError, StaleError
-from .groupoid_pipeline import GroupoidCompilation
-from .pipeline import Compilation, Compiled, compile_spec
-from .report import Report, Summary
+from .pipeline import Compiled, compile_spec
+from .report import Summary
 from .report.files import IMAGE_SUFFIXES, PAGE_SUFFIXES, destination, write_whole
-from .report.groupoids import GroupoidReport
 from .spec import Source
 from .spec.values import advice, quoted
 from .trials.results import Benchmark, Verification
+
+
+class _Commands(NamedTuple):
+    """A domain's functions, by name since torch and igraph are slow to import.
+
+    Each takes the arguments that it names, of those that its command offers.
+    """
+
+    report: str
+    verify: str
+    bench: str
+
+
+_COMMANDS = {
+    "grid": _Commands(
+        "report:Report", "trials.steerable:verify_grid_layers", "trials.benchmark:bench_layers"
+    ),
+    "group": _Commands(
+        "report:Report", "trials.verification:verify_layers", "trials.benchmark:bench_layers"
+    ),
+    "icosahedral": _Commands(
+        "report:Report",
+        "trials.icosahedral:verify_icosahedral_layers",
+        "trials.icosahedral:bench_icosahedral_layers",
+    ),
+    "graph": _Commands(
+        "report.graphs:GraphReport",
+        "trials.graphs:verify_graph_layers",
+        "trials.graphs:bench_graph_layers",
+    ),
+    "groupoid": _Commands(
+        "report.groupoids:GroupoidReport",
+        "trials.groupoids:verify_groupoid_layers",
+        "trials.groupoids:bench_groupoid_layers",
+    ),
+    "points": _Commands(
+        "report.framed:FramedReport",
+        "trials.points:verify_point_layers",
+        "trials.points:bench_point_layers",
+    ),
+}
 
 
 def build(
@@ -66,15 +107,8 @@ def inspect(
     page_path = None if html is None else destination(html, PAGE_SUFFIXES, spec)
     image_path = None if image is None else destination(image, IMAGE_SUFFIXES, spec)
     compilation = compile_spec(spec)
-    names = _layer_names(compilation, layer)
-    if isinstance(compilation, Compilation):
-        report: Summary = Report(compilation, names)
-    elif isinstance(compilation, GroupoidCompilation):
-        report = GroupoidReport(compilation, names)
-    else:
-        from .report.graphs import GraphReport
-
-        report = GraphReport(compilation, names, width)
+    offered = {"compilation": compilation, "layers": _layer_names(compilation, layer)}
+    report: Summary = _call(_COMMANDS[compilation.model.domain].report, **offered, width=width)
     if classes:
         report.choose(classes)
     if image_path:
@@ -86,23 +120,8 @@ def inspect(
 
 def verify(spec: Source, layer: str | None = None) -> Verification:
     """Check symmetry, gradients and the back ends' agreement on this machine's devices."""
-    model, package, classes = _layers(spec, layer)
-    if isinstance(model, GraphModel):
-        from .trials.graphs import verify_graph_layers
-
-        return verify_graph_layers(model, package, classes)
-    if model.domain == "icosahedral":
-        from .trials.icosahedral import verify_icosahedral_layers
-
-        return verify_icosahedral_layers(classes)
-    if model.domain == "groupoid":
-        from .trials.groupoids import verify_groupoid_layers
-
-        return verify_groupoid_layers(package, classes)
-    from .trials.steerable import measure_inexact
-    from .trials.verification import verify_layers
-
-    return replace(verify_layers(classes), inexact=measure_inexact(model.layers, classes))
+    commands, offered = _layers(spec, layer)
+    return cast(Verification, _call(commands.verify, **offered))
 
 
 def bench(
@@ -117,22 +136,9 @@ def bench(
     dtype: str = "float32",
 ) -> Benchmark:
     """Time the layers against their dense baseline, on a GPU if there is one."""
-    model, package, classes = _layers(spec, layer)
-    if isinstance(model, GraphModel):
-        from .trials.graphs import bench_graph_layers
-
-        return bench_graph_layers(model, package, classes, fields, batch, device, dtype)
-    if model.domain == "icosahedral":
-        from .trials.icosahedral import bench_icosahedral_layers
-
-        return bench_icosahedral_layers(classes, fields, batch, level, device, dtype)
-    if model.domain == "groupoid":
-        from .trials.groupoids import bench_groupoid_layers
-
-        return bench_groupoid_layers(package, classes, fields, batch, size, device, dtype)
-    from .trials.benchmark import bench_layers
-
-    return bench_layers(classes, fields, batch, size, device, dtype)
+    commands, offered = _layers(spec, layer)
+    offered |= {"fields": fields, "batch": batch, "size": size, "level": level}
+    return cast(Benchmark, _call(commands.bench, **offered, device_name=device, dtype=dtype))
 
 
 def init(domain: str = "grid") -> str:
@@ -149,11 +155,17 @@ def _layer_names(compilation: Compiled, chosen: str | None) -> list[str]:
     return names if chosen is None else [chosen]
 
 
-def _layers(spec: Source, chosen: str | None) -> tuple[Model | GraphModel, ModuleType, list[type]]:
+def _layers(spec: Source, chosen: str | None) -> tuple[_Commands, dict[str, Any]]:
     compilation = compile_spec(spec)
     names = _layer_names(compilation, chosen)
     package = _import(compilation)
-    return compilation.model, package, [getattr(package, name) for name in names]
+    model, classes = compilation.model, [getattr(package, name) for name in names]
+    return _COMMANDS[model.domain], {"model": model, "package": package, "classes": classes}
+
+
+def _call(place: str, **offered: Any) -> Any:
+    function = resolve_name(f"{__package__}.{place}")
+    return function(**{name: offered[name] for name in signature(function).parameters})
 
 
 def _import(compilation: Compiled) -> ModuleType:

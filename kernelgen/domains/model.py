@@ -76,3 +76,4 @@ class GraphModel:
     graphs: "EdgeList"
     census: "Census"
     layers: tuple[GraphLayer, ...]
+    domain = "graph"

@@ -1,21 +1,28 @@
 """Measure steerable layers under the rotations that the grid lacks."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..domains.grid.steerable import SteerableLayer
-from ..domains.model import Layer
+from ..domains.model import Layer, Model
 from ..solver.aliasing import BLUR, inexact_elements
 from ..solver.steerable import taps
 from .measuring import relative_error
-from .results import Inexact
+from .results import Inexact, Verification
+from .verification import verify_layers
 
 _IMAGES = 64
 _WAVES = 4
 _FIELDS = 8
+
+
+def verify_grid_layers(model: Model, classes: Sequence[Any]) -> Verification:
+    """Check the exact symmetries, and measure the others."""
+    return replace(verify_layers(classes), inexact=measure_inexact(model.layers, classes))
 
 
 def measure_inexact(layers: Sequence[Layer], classes: Sequence[Any]) -> list[Inexact]:

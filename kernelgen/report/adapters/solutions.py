@@ -102,8 +102,8 @@ def class_view(geometry: Geometry, edge_class: EdgeClass, first_weight: int) -> 
         Generator(
             edge_class.name_of(g, geometry.name),
             {i: j for i, j in enumerate(scene.moves[number] if scene else ()) if i != j},
-            _moves(layer.target.at(edge_class.target).matrix(g.target), rows),
-            _moves(layer.source.at(edge_class.source).matrix(g.source), columns),
+            component_moves(layer.target.at(edge_class.target).matrix(g.target), rows),
+            component_moves(layer.source.at(edge_class.source).matrix(g.source), columns),
         )
         for number, g in enumerate(edge_class.automorphisms)
     ]
@@ -140,7 +140,7 @@ def _axes(geometry: Geometry, edge_class: EdgeClass) -> tuple[Axis, Axis]:
     return rows, columns
 
 
-def _moves(matrix: Matrix, axis: Axis) -> dict[int, str]:
+def component_moves(matrix: Matrix, axis: Axis) -> dict[int, str]:
     """Name each component's image: another one, perhaps negated, or a mix of some."""
     images: dict[int, dict[str, Any]] = defaultdict(dict)
     for (row, column), value in sorted(entries(matrix).items()):
