@@ -22,7 +22,12 @@ class _Surface(NamedTuple):
 _SURFACES = {
     "points": _Surface(
         (("framed.points", "PointConv"), ("framed.geometry", "geometry_of")),
-        {"framed.fields": ("FieldType", "cat")},
+        {
+            "checking.points": ("check_equivariance",),
+            "drawing.points": ("draw_filters",),
+            "framed.e3nn": ("from_e3nn",),
+            "framed.fields": ("FieldType", "cat"),
+        },
     ),
 }
 _RESERVED = ("prepare",)

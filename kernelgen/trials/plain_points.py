@@ -16,9 +16,7 @@ class PlainLayer(nn.Module):
         self.weight, self.after, self._prepare = layer.weight, layer.after, package.prepare
         self._types, kernel = (layer.in_type, layer.out_type), layer.plan.kernel
         self._sides = source, target = kernel.sides
-        basis = layer.weight.new_zeros(kernel.dimension, target.dimension, source.dimension)
-        for term in kernel.terms:
-            basis[term.weight, target.slots[term.target], source.slots[term.source]] = term.value
+        basis = layer.weight.new_tensor(kernel.basis())
         self._paths = [
             (i, j, weights, basis[weights][:, target.spans[j], source.spans[i]])
             for j, i in product(range(len(target.irreps)), range(len(source.irreps)))

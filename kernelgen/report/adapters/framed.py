@@ -10,7 +10,7 @@ from ...algebra.exact import Matrix, block_diagonal, from_entries
 from ...domains.framed import FramedModel
 from ...runtime.framed.plan import FramedPlan, Irrep
 from ...solver.framed import BasisKernel, FramedSolution
-from ..view import Axis, ClassView, Combination, Drawing, Generator, Group, Kernel, Link, Point
+from ..view import Axis, ClassView, Combination, Drawing, Generator, Group, Kernel, Point
 from .solutions import component_moves
 
 _LARGEST_DENOMINATOR = 1000
@@ -46,7 +46,7 @@ class Framed:
             group = self._group(*(("D1", 2) if self._has_mirrors else ("C1", 1)), {})
         along = int(self.in_space)
         points = [Point((1 - along, along)), Point((0, 0))]
-        drawing = Drawing(points, [Link(0, 1, True)], 0, 1, caption=f"along axis {along}")
+        drawing = Drawing(points, [], 0, 1, caption=f"along axis {along}")
         first = len(self.solution.node) * self.has_own
         kernel = self._kernel(basis, [((first + n, 1),) for n in range(len(basis))])
         return ClassView("edge", "edge", group, kernel, drawing, notes=[*self._edge_zeros()])

@@ -1,8 +1,5 @@
 """The edges of a point cloud, checked and given their frames once for all layers."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import torch
 from torch import Tensor
 
@@ -11,30 +8,36 @@ from .frames import frames_along
 from .plan import Space
 
 
-@dataclass(frozen=True, eq=False)
 class Geometry:
     """What `prepare` returns. `frames` can be differentiated by `vectors`.
 
     An edge of no length has no direction. It `is_point`, and its frame turns nothing.
     """
 
-    space: Space
-    edge_index: Tensor
-    vectors: Tensor
-    frames: Tensor
-    is_point: Tensor
-    least_nodes: int
-    has_points: bool
+    def __init__(
+        self,
+        space: Space,
+        edge_index: Tensor,
+        vectors: Tensor,
+        frames: Tensor,
+        is_point: Tensor,
+        least_nodes: int,
+        has_points: bool,
+    ) -> None:
+        self.space, self.edge_index, self.vectors, self.frames = space, edge_index, vectors, frames
+        self.is_point, self.least_nodes, self.has_points = is_point, least_nodes, has_points
+        self._links: dict[int, Links] = {}
+
+    @property
+    def made_from(self) -> tuple[Tensor, Tensor]:
+        """The arguments of `prepare`."""
+        return self.edge_index, self.vectors
 
     def links(self, nodes: int) -> Links:
         """Return the edges among a number of nodes. They stay sorted for other layers."""
         if nodes not in self._links:
             self._links[nodes] = Links(*self.edge_index, (nodes, nodes))  # type: ignore[call-arg]
         return self._links[nodes]
-
-    @cached_property
-    def _links(self) -> dict[int, Links]:
-        return {}
 
 
 def geometry_of(space: Space, edge_index: Tensor, vectors: Tensor) -> Geometry:

@@ -10,6 +10,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..plan import Matrix, Sparse
 
 
@@ -95,6 +98,13 @@ class Kernel:
     def dimension(self) -> int:
         """The number of weights for each radial function and pair of fields."""
         return 1 + max((term.weight for term in self.terms), default=-1)
+
+    def basis(self) -> NDArray[np.float64]:
+        """Return [weight, target component, source component]."""
+        basis = np.zeros((self.dimension, self.target.dimension, self.source.dimension))
+        for weight, source, target, value in self.terms:
+            basis[weight, self.target.slots[target], self.source.slots[source]] = value
+        return basis
 
     @property
     def sides(self) -> tuple[Side, Side]:

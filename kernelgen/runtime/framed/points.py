@@ -135,7 +135,7 @@ class PointConv(FramedLayer):
             fan_in[target] += sources[source] if self.mixing == "full" else 1
         with torch.no_grad():
             for matrices, (_, target) in zip(
-                self._by_weight(self.weight), self.plan.pairs, strict=True
+                self.matrices(self.weight), self.plan.pairs, strict=True
             ):
                 share = kernel.target.irreps[target].size / fan_in[target]
                 matrices.normal_(0, sqrt(share / self.radial_features))
@@ -145,7 +145,8 @@ class PointConv(FramedLayer):
                 self.gate.normal_(0, 1 / sqrt(len(self.gate)))
                 self.gate_bias.zero_()
 
-    def _by_weight(self, weight: Tensor) -> Sequence[Tensor]:
+    def matrices(self, weight: Tensor) -> Sequence[Tensor]:
+        """Return views of a weight, one for each basis kernel: [radial_features, *fields]."""
         if weight.dim() > 1:
             return weight.unbind()
         shapes = [(self._fields[0][s], self._fields[1][t]) for s, t in self.plan.pairs]
@@ -178,7 +179,7 @@ class PointConv(FramedLayer):
                 height, width = map(max, self._fields)
                 pads = (
                     (m, [0, width - m.shape[2], 0, height - m.shape[1]])
-                    for m in self._by_weight(weight)
+                    for m in self.matrices(weight)
                 )
                 weight = torch.stack([F.pad(*pad) for pad in pads])
             frames = in_dtype(geometry.frames, wide)
@@ -278,6 +279,6 @@ class PointConv(FramedLayer):
         return (
             f"{self.in_type} -> {self.out_type}, radial_features={self.radial_features}, "
             f"mixing={self.mixing!r}, "
-            + "message='gated', " * (self.message == "gated")
+            + ("message='gated', " if self.message == "gated" else "")
             + f"backend={self.backend!r}"
         )
