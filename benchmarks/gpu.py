@@ -19,6 +19,7 @@ import torch
 
 from kernelgen.trials.measuring import hardware
 
+from . import points
 from .graph_layers import Case, against_peers
 from .icosahedral import against_charts
 from .layers import Results, Row, against_conv2d, against_expansion
@@ -74,6 +75,11 @@ def jobs(options: argparse.Namespace) -> dict[str, list[Job]]:
             for f in (32, 64)
             for cases in [[("Conv", f, f, max(options.batch >> 2 * n - 7, 1), n) for n in (4, 6)]]
         ]
+    tables["TF32 on points"] = [
+        partial(_on_points, degree, mixing, options.batch, half.float())
+        for mixing in points.FIELDS
+        for degree in points.TARGETS
+    ]
     tables["bfloat16 against expanding the filter"] = [
         partial(against_expansion, first + 3, 0, half, first)
         for first in range(0, _RANDOM_CASES, 3)
@@ -86,6 +92,11 @@ def _on_graphs(
 ) -> Iterator[Row]:
     torch.set_float32_matmul_precision("high")
     yield from against_peers(case(), targets, like)
+
+
+def _on_points(degree: int, mixing: str, batch: int, like: torch.Tensor) -> Iterator[Row]:
+    torch.set_float32_matmul_precision("high")
+    yield from points.on_a_gpu(degree, mixing, batch, like)
 
 
 def rehearse(options: argparse.Namespace, number: int) -> None:

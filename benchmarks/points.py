@@ -8,6 +8,8 @@ features and the weights. A force step trains on the energy's gradient by the ve
 import argparse
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +27,8 @@ from .layers import Results, Row, peak_bytes
 
 TARGETS = {2: 5.0, 3: 10.0}
 MEMORY_TARGET = 0.2
+GPU_TARGET = 10.0
+CUEQUIVARIANCE_TARGET = 2.0
 RADIAL_FEATURES = 32
 FIELDS = {"none": 32, "full": 8}
 """By mixing. With full mixing e3nn holds a matrix of the fields for each edge and path."""
@@ -95,7 +99,7 @@ def against_e3nn(
     peers: Peers | None = None,
 ) -> Iterator[Row]:
     """Give the speed-ups, and our peak memory as a share of e3nn's."""
-    e3nn.set_optimization_defaults(jit_mode="eager")
+    e3nn.set_optimization_defaults(jit_mode="eager")  # as fast as TorchScript, and it compiles
     for case in cases:
         torch.manual_seed(0)
         theirs, ours = convolutions(case, like)
@@ -132,6 +136,18 @@ def against_e3nn(
             }
 
 
+def on_a_gpu(degree: int, mixing: str, batch: int, like: Tensor) -> Iterator[Row]:
+    """Compare with e3nn, and with cuEquivariance where it is installed and has a fused kernel."""
+    peers: Peers = {}
+    if mixing == "none" and find_spec("cuequivariance_torch"):
+        from .cuequivariance_peer import Fused
+
+        peers = {"cuEquivariance": (Fused, CUEQUIVARIANCE_TARGET)}
+    inputs = {"molecules": partial(molecules, batch), "cloud": partial(cloud, 32 * batch)}
+    cases = [Case(*each, degree, mixing, 2 * FIELDS[mixing]) for each in inputs.items()]
+    yield from against_e3nn(cases, {degree: GPU_TARGET}, like, peers=peers)
+
+
 def main() -> None:
     """Run every measurement."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -139,8 +155,8 @@ def main() -> None:
     parser.add_argument("--lmax", type=int, nargs="+", choices=TARGETS, default=TARGETS)
     parser.add_argument("--mixing", nargs="+", choices=FIELDS, default=FIELDS)
     parser.add_argument("--fields", type=int, help=f"by default {FIELDS}")
-    parser.add_argument("--molecules", type=int, default=8, help="the size of the batch")
-    parser.add_argument("--points", type=int, default=400, help="the size of the cloud")
+    parser.add_argument("--molecules", type=int, default=16, help="the size of the batch")
+    parser.add_argument("--points", type=int, default=512, help="the size of the cloud")
     parser.add_argument("--compiled", action="store_true", help="add torch.compile, which is slow")
     options = parser.parse_args()
     like = torch.empty(0)

@@ -1,7 +1,8 @@
 """Fit energies and forces from extxyz files, with e3nn's convolution and with ours.
 
 The model follows NequIP. Both start as the same function and see the same batches, and the rest of
-the model is e3nn's in both. Errors are those after the last epoch.
+the model is e3nn's in both. They drift apart, since Adam's steps depend on the weights' basis.
+Errors are those after the last epoch, and times include compiling.
 """
 
 import argparse
@@ -24,7 +25,7 @@ from .training import package
 
 CUTOFF = 4.0
 BASIS, HIDDEN = 8, 32
-BATCH = 5
+BATCH = 10
 
 
 class TensorProductConv(nn.Module):
@@ -114,6 +115,9 @@ def read(path: str) -> list[Any]:
     """Read structures, which may be periodic, and find their edges."""
     found = []
     for atoms in ase.io.read(path, ":"):
+        energy, forces = atoms.get_potential_energy(), atoms.get_forces()
+        if not atoms.pbc.any():
+            atoms.center(vacuum=1)  # the search is slow in a large empty cell
         targets, sources, images = map(torch.tensor, neighbor_list("ijS", atoms, CUTOFF))
         found.append(
             Data(
@@ -121,8 +125,8 @@ def read(path: str) -> list[Any]:
                 pos=torch.tensor(atoms.positions).float(),
                 edge_index=torch.stack([sources, targets]),
                 shifts=images.float() @ torch.tensor(atoms.cell.array).float(),
-                energy=torch.tensor([atoms.get_potential_energy()], dtype=torch.float64),
-                forces=torch.tensor(atoms.get_forces()).float(),
+                energy=torch.tensor([energy], dtype=torch.float64),
+                forces=torch.tensor(forces).float(),
             )
         )
     return found
@@ -152,7 +156,7 @@ def fit(name: str, model: nn.Module, train: Any, test: Any, epochs: int, seed: i
             optimiser.step()
             schedule.step()
     seconds, misses = time.perf_counter() - start, []
-    for data in DataLoader(test, 10 * BATCH):
+    for data in DataLoader(test, 5 * BATCH):
         energies, forces = model.eval()(data)
         misses.append((energies.detach() - data.energy, forces - data.forces))
     energy, force = (1000 * torch.cat(each).abs().mean() for each in zip(*misses, strict=True))
@@ -164,7 +168,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("train", help="an extxyz file with energies in eV and forces in eV/A")
     parser.add_argument("test")
-    parser.add_argument("--width", type=int, default=16, help="fields of each degree")
+    parser.add_argument("--width", type=int, default=32, help="fields of each degree")
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--backend", default="auto", choices=["auto", "numba", "torch"])

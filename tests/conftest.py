@@ -79,3 +79,14 @@ def launched():
     with nullcontext(names) if torch.cuda.is_available() else strict() as found:
         yield found
     knobs.runtime.launch_enter_hook.remove(record)
+
+
+@pytest.fixture
+def eager_e3nn():
+    """Spare e3nn its compilers, which take longer than a small test."""
+    import e3nn
+
+    options = e3nn.get_optimization_defaults()
+    e3nn.set_optimization_defaults(jit_mode="eager", optimize_einsums=False)
+    yield
+    e3nn.set_optimization_defaults(**options)

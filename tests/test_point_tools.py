@@ -2,7 +2,6 @@
 
 import json
 
-import e3nn
 import numpy as np
 import pytest
 import torch
@@ -67,8 +66,8 @@ def test_a_mesh_counts_the_weights_of_its_nodes_too():
     object.__setattr__(compilation.model, "domain", "mesh")
     report = FramedReport(compilation, ["L"])
     data = report["layers"]["L"]
-    assert [c["automorphisms"] for c in data["classes"]] == [2, "infinite"]
-    assert (data["dimension"], report.kernel("L", "self").weights()) == (7, [5, 6])
+    assert [c["automorphisms"] for c in data["classes"]] == ["infinite", 2]
+    assert (data["dimension"], report.kernel("L", "self").weights()) == (7, [0, 1])
 
 
 def test_verify_passes_and_finds_a_fault(monkeypatch):
@@ -183,12 +182,9 @@ def test_the_check_takes_edge_vectors_and_prepared_edges(kind):
 
 
 @pytest.fixture
-def _float64():
+def _float64(eager_e3nn):
     torch.set_default_dtype(torch.float64)
-    options = e3nn.get_optimization_defaults()
-    e3nn.set_optimization_defaults(jit_mode="eager", optimize_einsums=False)
     yield
-    e3nn.set_optimization_defaults(**options)
     torch.set_default_dtype(torch.float32)
 
 

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "dcc90ea5b090b34e"
+DIGEST = "79cc7ee94a1ff366"
 
 
 @triton.jit

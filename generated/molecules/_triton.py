@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "f62d1c37dee77f0a"
+DIGEST = "baef27202b791e47"
 
 
 @triton.jit

@@ -21,7 +21,7 @@ class Cloud(NamedTuple):
         """Number the runs of nodes that no edge leaves. A batch's graphs are made of those."""
         low, high = np.sort(self.edge_index.cpu().numpy(), 0)
         opened, closed = (np.bincount(end + 1, minlength=self.nodes + 1) for end in (low, high))
-        return ((opened - closed).cumsum()[:-1] == 0).cumsum()
+        return np.cumsum((opened - closed).cumsum()[:-1] == 0, dtype=np.int64)
 
 
 def cloud_of(steps: Sequence[Step], inputs: Sequence[Any]) -> Cloud:
@@ -29,7 +29,7 @@ def cloud_of(steps: Sequence[Step], inputs: Sequence[Any]) -> Cloud:
     layers = [s for s in steps if s.is_typed and hasattr(s.module, "radial_features")]
     if not layers:
         raise ValueError("check_equivariance found no layer of points in this model.")
-    first, sources = layers[0], []
+    first = layers[0]
     x, *traced = first.parents
     edge_index = next(
         value
@@ -45,6 +45,7 @@ def cloud_of(steps: Sequence[Step], inputs: Sequence[Any]) -> Cloud:
         for step in [p for p in layer.parents[1:] if _has_axes(p.value, axes)][:1]
     ]
     reached = set(vectors)
+    sources: list[Step] = []
     for step in reversed(steps):
         if step in reached and not step.is_typed:
             reached.update(p for p in step.parents if p.value.is_floating_point())

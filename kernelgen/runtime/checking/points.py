@@ -79,7 +79,9 @@ class PointDomain(Domain):
         self._space, elements = self._kinds[0].space, self._kinds[0].elements
         self._matrices = [torch.eye(self._space.axes).double()] if self.renumbers else elements
         found = (getattr(step.module, "irreps_out", None) for step in steps)
-        self._irreps = [*dict.fromkeys(each for each in found if hasattr(each, "D_from_matrix"))]
+        self._irreps: list[Any] = [
+            *dict.fromkeys(each for each in found if hasattr(each, "D_from_matrix"))
+        ]
         self._order, self._e3nn_matrix = cache(self._draw), cache(self._matrix_of)
         turned = partial(self._spatial, lambda x, g: x @ g.T)
         self._plain = {
@@ -212,7 +214,7 @@ def check_equivariance(
         tolerance: The greatest relative error that passes: 1e-9, or 1e-5 with modules of e3nn.
         verbose: Print the error after each module, and the verdict.
     """
-    options = {key: kwargs.pop(key) for key in ("training", "tolerance") if key in kwargs}
+    options: dict[str, Any] = {k: kwargs.pop(k) for k in ("training", "tolerance") if k in kwargs}
     for key in ("in_type", "out_type"):
         options[key] = _with_words(kwargs.pop(key, None))
     if isinstance(model, nn.Module):

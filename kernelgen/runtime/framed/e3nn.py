@@ -153,8 +153,8 @@ def _kernel(
     x, weights = along.new_zeros(size, source.size), along.new_zeros(size, product.weight_numel)
     source.split(x)[path.i_in1][:, 0].diagonal().fill_(1)
     weights[:, weight] = 1
-    y = product(x, along.expand(size, -1), weights)
-    return target.split(y)[path.i_out][:, 0].T.cpu().double()
+    y: Tensor = product(x, along.expand(size, -1), weights)
+    return target.split(y)[int(path.i_out)][:, 0].T.cpu().double()
 
 
 def _compare(layer: Any, product: Any, harmonics: Harmonics, matrix: Tensor) -> None:

@@ -2,7 +2,9 @@
 
 import torch
 from torch import Tensor
+from torch.func import debug_unwrap
 
+from ..forms import eager
 from .form import Links
 from .frames import frames_along
 from .plan import Space
@@ -40,6 +42,7 @@ class Geometry:
         return self._links[nodes]
 
 
+@eager
 def geometry_of(space: Space, edge_index: Tensor, vectors: Tensor) -> Geometry:
     """Check edges, and find their frames."""
     for name, given in (("edge_index", edge_index), ("vectors", vectors)):
@@ -49,7 +52,9 @@ def geometry_of(space: Space, edge_index: Tensor, vectors: Tensor) -> Geometry:
         found = list(edge_index.shape)
         raise ValueError(f"edge_index must be [2, edges], with the sources in row 0, got {found}")
     count = edge_index.shape[1]
-    if count and (edge_index.is_floating_point() or edge_index.dtype == torch.bool):
+    if count and (
+        edge_index.is_floating_point() or edge_index.is_complex() or edge_index.dtype == torch.bool
+    ):
         raise TypeError(f"edge_index must hold whole numbers, got {edge_index.dtype}")
     if vectors.shape != (count, space.axes) or not vectors.is_floating_point():
         raise ValueError(
@@ -67,15 +72,13 @@ def geometry_of(space: Space, edge_index: Tensor, vectors: Tensor) -> Geometry:
         is_point = wide.square().sum(1) < torch.finfo(wide.dtype).tiny ** 0.5
         axis = torch.eye(space.axes, dtype=wide.dtype, device=wide.device)[space.axes - 2]
         directions = torch.where(is_point[:, None], axis, wide)
+        # The squares of a huge vector would overflow too.
+        directions = directions / directions.detach().abs().amax(1, keepdim=True)
         frames = frames_along(space, directions * directions.square().sum(1, keepdim=True).rsqrt())
-    facts = [*edge_index.aminmax(), _anywhere(is_point).long()] if count else []
+    # Under vmap a sample's own flags cannot be read, but those of all samples can.
+    facts = [*edge_index.aminmax(), debug_unwrap(is_point).any().long()] if count else []
     least, most, has_points = torch.stack(facts).tolist() if facts else (0, -1, 0)
     if least < 0:
         edge = int(edge_index.amin(0).argmin())
         raise IndexError(f"edge {edge} has the negative index {least}")
     return Geometry(space, edge_index, vectors, frames, is_point, most + 1, bool(has_points))
-
-
-def _anywhere(flags: Tensor) -> Tensor:
-    """Under vmap a sample's own answer cannot be read, so say yes: no result depends on it."""
-    return flags.new_ones(()) if torch._C._are_functorch_transforms_active() else flags.any()

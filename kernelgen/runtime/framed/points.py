@@ -198,9 +198,8 @@ class PointConv(FramedLayer):
         projection = weight.new_zeros(shape)
         projection[list(rows), list(columns)] = weight.new_tensor(values)
         projected = (projection @ weight.flatten(1)).view_as(weight)
-        lines, points = (flags.nonzero()[:, 0] for flags in (~geometry.is_point, geometry.is_point))
-        total = self._sum(x, weight, edges.some(lines), False)
-        return total + self._sum(x, projected, edges.some(points), True)
+        lines, points = (_only(edges, flags) for flags in (~geometry.is_point, geometry.is_point))
+        return self._sum(x, weight, lines, False) + self._sum(x, projected, points, True)
 
     def _sum(self, x: Tensor, weight: Tensor, edges: Edges, are_points: bool) -> Tensor:
         if self.message is None or not len(edges.links):
@@ -282,3 +281,10 @@ class PointConv(FramedLayer):
             + ("message='gated', " if self.message == "gated" else "")
             + f"backend={self.backend!r}"
         )
+
+
+def _only(edges: Edges, flags: Tensor) -> Edges:
+    """Keep the flagged edges. Under vmap, where samples differ, the others carry zeros."""
+    if torch.func.debug_unwrap(flags).dim() > 1:
+        return edges._replace(target_frames=edges.target_frames * flags[:, None])
+    return edges.some(flags.nonzero()[:, 0])

@@ -72,7 +72,11 @@ def is_runtime(name: str) -> bool:
 def _is_opaque(module: nn.Module) -> bool:
     """Tell whether a module is one step: a layer of torch's or ours, and no container."""
     home = getattr(type(module).forward, "__module__", None) or ""
-    children = {name for name, _ in module.named_children()} - {"parametrizations"}
+    children = {
+        name
+        for name, child in module.named_children()
+        if not isinstance(child, nn.ParameterList | nn.ParameterDict)
+    } - {"parametrizations", "message"}
     return (home.startswith("torch.") or is_runtime(home)) and not children
 
 
@@ -164,7 +168,8 @@ class Trace(TorchFunctionMode):
 
     def _operands(self, given: Any) -> tuple[list[Step], list[Any]]:
         parents, others = [], []
-        for leaf in leaves(given):
+        # Prepared edges name the tensors that they stand for.
+        for leaf in (x for each in leaves(given) for x in getattr(each, "made_from", [each])):
             if isinstance(leaf, Tensor) and leaf in self._latest:
                 parents.append(self._step_of(leaf))
             else:

@@ -4,6 +4,7 @@ import copy
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import is_
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +19,8 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     """Rebuild tuples, lists, dicts, dataclasses and PyG's Data, with a function of each leaf."""
     if isinstance(value, tuple | list):
         parts = [mapped(function, part) for part in value]
+        if isinstance(value, tuple) and all(map(is_, parts, value)):
+            return value  # a subclass, such as e3nn's Irreps, may not be built from its parts
         return getattr(value, "_make", type(value))(parts)
     if isinstance(value, dict) or (hasattr(value, "stores") and hasattr(value, "edge_index")):
         rebuilt = copy.copy(value)
