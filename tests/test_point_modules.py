@@ -275,4 +275,7 @@ def test_the_force_field_starts_as_its_twin_in_e3nn_and_learns(tmp_path, monkeyp
     ours, theirs = map(float, re.findall(r"([\d.]+) meV/A", capsys.readouterr().out))
     data, model = Batch.from_data_list(force_field.read(path)), force_field.ForceField(2)
     assert max(ours, theirs) < 0.9 * 1000 * data.forces.abs().mean()
-    assert max(map(error, model.converted("torch")(data), model(data))) < 1e-5
+    twin = model.converted("torch")
+    assert max(map(error, twin(data), model(data))) < 1e-5
+    check = force_field.package("atoms").check_equivariance
+    assert check(twin, data, out_type=["invariant", "vectors"], training=False)
