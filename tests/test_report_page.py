@@ -135,3 +135,9 @@ def test_names_and_labels_stay_text_on_the_page_and_in_a_notebook(visit):
     frame = visit(report.kernel("Conv", report.view.layers[0].featured[0])._repr_html_()).frames[1]
     assert set(texts(frame, ".neighbourhood title")) == labels
     assert frame.locator("script").count() == 2
+
+
+@pytest.mark.parametrize(("group", "free"), [("D3", 0), ("C3", 1)])
+def test_only_a_ring_without_a_mirror_is_called_free(visit, group, free):
+    page = visit(kernelgen.inspect(grid_spec(group, L=("trivial", "regular", 3))).html())
+    assert texts(page, ".generators").count("No symmetry constrains it.") == free

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..algebra.groupoids import EdgeClass
+from ..algebra.groups import FiniteGroup
 from ..domains.groupoid import GroupoidModel
 from ..groupoid_pipeline import GroupoidCompilation
 from ..runtime.groupoid.plan import GroupoidPlan
@@ -20,14 +21,18 @@ class _Written(Geometry):
 
     def __init__(self, solution: Solution, model: GroupoidModel) -> None:
         super().__init__(solution)
-        self._classes = model.classes
+        self._classes, self._nodes = model.classes, model.nodes
 
     def scene(self, edge_class: EdgeClass) -> Scene:
         ends = [edge_class.source, edge_class.target][edge_class.kind == "node" :]
         points = [Point((place, 0), label=end.name) for place, end in enumerate(ends)]
         links = [Link(0, 1, directed=True)] * (len(ends) - 1)
-        drawing = Drawing(points, links, 0, len(links), caption=" -> ".join(e.name for e in ends))
+        caption = " -> ".join(end.name for end in ends) if links else ""
+        drawing = Drawing(points, links, 0, len(links), caption=caption)
         return Scene(drawing, [range(len(ends))] * len(edge_class.automorphisms))
+
+    def whole_group(self, edge_class: EdgeClass) -> FiniteGroup | None:
+        return self._nodes[edge_class.target.name].group if edge_class.kind == "node" else None
 
     def edges(self, edge_class: EdgeClass) -> int:
         return self._classes[edge_class].degree

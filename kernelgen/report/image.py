@@ -1,6 +1,7 @@
 """The report as a figure: each class's neighbourhood above its kernel. Lengths are in points."""
 
 import io
+import re
 from collections.abc import Sequence
 from itertools import accumulate
 from textwrap import wrap
@@ -73,7 +74,7 @@ class _Sheet:
 
     def lines(self, texts: Sequence[str], x: float, y: float, width: float) -> float:
         for text in filter(None, texts):
-            for line in wrap(visible(text), int(width / (0.56 * _FONT))):
+            for line in _wrapped(visible(text), int(width / (0.56 * _FONT))):
                 self.text(line, x, y + _LINE / 2, color=_FAINT)
                 y += _LINE
         return y
@@ -189,6 +190,12 @@ class _Sheet:
     def arrow(self, start: Any, end: Any, gap: float, **style: Any) -> None:
         style |= {"arrowstyle": "-|>", "mutation_scale": 6, "shrinkA": gap, "shrinkB": gap}
         self.axes.add_artist(FancyArrowPatch(start, end, zorder=2, **style))
+
+
+def _wrapped(text: str, columns: int) -> list[str]:
+    """Break text into lines, but not within a matrix that fits on one."""
+    glued = re.sub(rf"\[[^][]{{,{columns - 3}}}\]", lambda m: m[0].replace(" ", "\0"), text)
+    return [line.replace("\0", " ") for line in wrap(glued, columns)]
 
 
 def _kernels(view: ClassView) -> list[tuple[Kernel, str]]:

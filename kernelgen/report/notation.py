@@ -110,5 +110,6 @@ def facts(view: ClassView) -> str:
 
 def share(saving: Saving) -> str:
     """Compare a count with the dense one."""
-    part = f" ({saving.actual / saving.dense:.0%})" if saving.dense else ""
+    ratio = saving.actual / (saving.dense or 1)
+    part = " (under 1%)" if 0 < ratio < 0.01 else f" ({ratio:.0%})" * bool(saving.dense)
     return f"{saving.actual:,}, against {saving.dense:,} dense{part}"

@@ -95,6 +95,7 @@ def _class(view: ClassView, notation: Notation, places: Places) -> dict[str, Any
         "name": visible(view.name),
         "facts": visible(facts(view)),
         "notes": _texts(view.notes),
+        "constrained": view.group.order != 1,
         "generators": [g._replace(name=visible(g.name))._asdict() for g in view.group.generators],
         "drawing": view.drawing and _drawing(view.drawing, places),
         "kernel": _kernel(view.kernel, notation),

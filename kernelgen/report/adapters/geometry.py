@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...algebra.exact import Matrix, to_array
 from ...algebra.groupoids import EdgeClass, Feature, NodeClass
+from ...algebra.groups import FiniteGroup
 from ...naming import AXES_OF_SPACE, Floats
 from ...solver import Solution
 from ...solver.obstructions import described, written
@@ -42,6 +43,10 @@ class Geometry:
     def name(self, element: Matrix) -> str:
         """Name an automorphism of a node."""
         return f"symmetry {written(element)}"
+
+    def whole_group(self, edge_class: EdgeClass) -> FiniteGroup | None:
+        """Return the spec's group, if a class has all of it and should go by its name."""
+        return None
 
     def tiles(self) -> Sequence[tuple[float, float]]:
         """Place the kernel of each of the star's edges in one picture, or of none."""

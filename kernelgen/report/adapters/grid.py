@@ -7,6 +7,8 @@ from math import sqrt
 import numpy as np
 
 from ...algebra.exact import Matrix, to_array
+from ...algebra.groupoids import EdgeClass
+from ...algebra.groups import FiniteGroup
 from ...naming import Floats, element_name
 from ...solver import Solution
 from ...solver.obstructions import written
@@ -61,3 +63,7 @@ class NoSpace(Geometry):
         """Write it as a product of the generators, and as a matrix."""
         group = self.layer.groupoid.star.group
         return f"symmetry {group.spelled(group.word(group.index(element)))} = {written(element)}"
+
+    def whole_group(self, edge_class: EdgeClass) -> FiniteGroup:
+        """The one class has the layer's group."""
+        return self.layer.groupoid.star.group

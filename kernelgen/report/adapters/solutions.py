@@ -122,6 +122,8 @@ def class_view(geometry: Geometry, edge_class: EdgeClass, first_weight: int) -> 
 
 
 def _group_name(geometry: Geometry, edge_class: EdgeClass) -> str:
+    if (whole := geometry.whole_group(edge_class)) and whole.name.isalnum():
+        return whole.name
     generators = edge_class.automorphisms
     motions = [m for g in generators if (m := geometry.motion(g.target)) is not None]
     matrices = motions or [to_array(block_diagonal(g)) for g in generators]

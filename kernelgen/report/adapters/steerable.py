@@ -9,6 +9,7 @@ from sympy import Float
 from ...runtime.plan import LayerPlan
 from ...runtime.steerable.plan import SteerableFeature
 from ...solver.aliasing import BLUR, expected_errors
+from ...solver.obstructions import Obstruction
 from ...solver.steerable import SteerableSolution, taps
 from ..view import (
     MOST_FEATURED,
@@ -128,9 +129,26 @@ class Rings:
             source,
             target,
             [tap for tap in np.flatnonzero(near).tolist() if tap != source],
-            "The kernel where the ring meets the first axis, with rounded coefficients.",
+            "This ring's part of the kernel where it meets the first axis, rounded.",
         )
         kind = "ring" if ring.width else "node"
-        return ClassView(
-            ring.name, kind, self._group(number), Kernel.of(rows, columns, sums), drawing
+        kernel = Kernel.of(rows, columns, sums)
+        notes = self._zero_blocks(number)
+        if unseen := sorted({*weights}.difference(kernel.weights)):
+            notes.append(
+                f"Zero on this axis, but not round the ring: w{', w'.join(map(str, unseen))}."
+            )
+        return ClassView(ring.name, kind, self._group(number), kernel, drawing, notes=notes)
+
+    def _zero_blocks(self, number: int) -> list[str]:
+        """Explain each pair of summands between which a ring has no weight."""
+        layer, (ring, weights) = self._layer, self._rings[number]
+        used = [self._solution.weights[place] for place in weights]
+        joined = {(layer.sources[w.source].name, layer.targets[w.target].name) for w in used}
+        reason = (
+            f"under {layer.group}, none of the frequencies that this ring keeps joins them"
+            if ring.radius
+            else f"they share no irrep of {layer.group}, all of which keeps the centre"
         )
+        pairs = dict.fromkeys((a.name, b.name) for a in layer.sources for b in layer.targets)
+        return [str(Obstruction(*pair, reason)) for pair in pairs if pair not in joined]
