@@ -71,3 +71,10 @@ def test_bad_choices_are_refused():
         p4m.draw_filters(p4m.Lift(1, 3), 3)
     with pytest.raises(TypeError, match="got ReLU"):
         molecules().draw_filters(torch.nn.ReLU())
+
+
+def test_a_transposed_layer_shows_the_same_filters():
+    plain, transposed = p4m.Lift(3, 1), p4m.Lift(3, 1, transposed=True)
+    transposed.weight = plain.weight
+    drawn = [p4m.draw_filters(layer).axes[0].collections[0] for layer in (plain, transposed)]
+    assert drawn[0].get_array().tolist() == drawn[1].get_array().tolist()
