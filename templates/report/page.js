@@ -32,9 +32,10 @@ function classCard(layer, number) {
   const figures = [kernelFigure(view.kernel, view.shared ? "Its own kernel" : "K[out, in]", layer.constants)];
   if (view.shared) figures.push(kernelFigure(view.shared, "+ the shared kernel", layer.constants));
   const buttons = view.generators.map((generator) => generatorButton(generator, drawing, figures));
+  const unlisted = view.constrained ? "" : "No symmetry constrains it.";
   const card = panel(
     [`Class ${view.name} `, html("small", {}, view.facts)],
-    html("p", { class: "generators" }, buttons.length ? ["Generators ", buttons] : "No symmetry constrains it."),
+    html("p", { class: "generators" }, buttons.length ? ["Generators ", buttons] : unlisted),
     html("div", { class: "figures" }, drawing?.node, figures.map((figure) => figure.node)),
     view.notes.map((note) => html("p", { class: "forbidden" }, note)),
   );
