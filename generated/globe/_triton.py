@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "dcc90ea5b090b34e"
+DIGEST = "f761f796e2702e3d"
 
 
 @triton.jit

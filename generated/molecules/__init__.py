@@ -33,7 +33,7 @@ __all__ = [
     "prepare",
 ]
 
-_PACKAGE = _Package(__name__, __file__, digest="f62d1c37dee77f0a")
+_PACKAGE = _Package(__name__, __file__, digest="5db3f2349fa2c5cc")
 
 
 def prepare(edge_index, num_nodes=None, *, node_labels=None, edge_labels=None, batch=None):

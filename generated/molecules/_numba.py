@@ -8,7 +8,7 @@ edges. `lists` points at the rows of each edge's members, in the representative'
 from ._runtime.cpu.simd import at, indices, lanes, load, records, store
 from ._runtime.graph.cpu_backend import Mix
 
-DIGEST = "f62d1c37dee77f0a"
+DIGEST = "5db3f2349fa2c5cc"
 
 
 def gather_0_1_2(data, slots, width, count, lists):

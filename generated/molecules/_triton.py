@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "f62d1c37dee77f0a"
+DIGEST = "5db3f2349fa2c5cc"
 
 
 @triton.jit

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="a78cdb2773e0ae01",
+    digest="fdda2a371bde0e8a",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "a78cdb2773e0ae01"
+DIGEST = "fdda2a371bde0e8a"
 
 
 @triton.jit

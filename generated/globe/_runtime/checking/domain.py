@@ -1,9 +1,10 @@
 """What the check needs to know about a domain."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from .tracing import Step
 
@@ -34,12 +35,14 @@ class Domain:
     Attributes:
         channel_axis: Where tensors of different types can be joined.
         varies_inputs: Whether the model takes other values than the given ones.
+        moves_only_tensors: Whether a check shows nothing if no input tensor changes.
         causes: (pattern, text) for the names of steps, in lower case and without underscores.
         constant_cause: Why a step that combines the data with a constant breaks the symmetry.
     """
 
     channel_axis: int
     varies_inputs = True
+    moves_only_tensors = False
     causes: Sequence[tuple[str, str]]
     constant_cause: str
 
@@ -49,6 +52,14 @@ class Domain:
     def group(self, kind: Any) -> Group:
         """Return the symmetries that a type has."""
         raise NotImplementedError
+
+    def waived(self, step: Step) -> Group:
+        """Return the symmetries that a step may give up without a restriction."""
+        return frozenset()
+
+    def posed(self, model: nn.Module, symmetry: Any) -> AbstractContextManager[Any]:
+        """Prepare the model for a run on moved inputs."""
+        return nullcontext()
 
     def generators(self, group: Group) -> list[Hashable]:
         """Return the symmetries to try."""

@@ -80,7 +80,7 @@ def draw_sheet(
     axes.set_xticks(across.mean(1) * pitch[0], outs)
     axes.set_yticks(down.mean(1) * pitch[1], ins)
     axes.tick_params(length=0)
-    axes.set_title(title(layer), fontsize=10)
+    axes.set_title(title(layer), fontsize=10, wrap=True)
     axes.figure.colorbar(cells, ax=axes, shrink=0.8, pad=0.02)
     return axes.figure
 

@@ -11,7 +11,7 @@ from .comparison import Comparison, groups_of
 from .domain import INVARIANT, Domain, Motion
 from .results import Result, Row
 from .tracing import Step, Trace, first_reader, is_typed
-from .values import disturb, leaves, mapped, seeded, varied, widened, working_copy
+from .values import disturb, leaves, mapped, seeded, tensors, varied, widened, working_copy
 
 
 def checker(adapter: type[Domain]) -> Callable[..., Result]:
@@ -93,6 +93,11 @@ class _Check:
         self.out_type = out_type
         self.inputs = mapped(varied, inputs) if domain.varies_inputs else inputs
         self.other = mapped(varied, inputs) if domain.varies_inputs else None
+        if domain.moves_only_tensors and in_type is None and self._is_still():
+            raise ValueError(
+                "check_equivariance takes these inputs for scalars that no symmetry moves, so any "
+                "model would pass. State how they move, as in in_type=layer.in_type."
+            )
         disturb(model)
 
     def run(self, training: bool, tolerance: float) -> Result:
@@ -102,7 +107,7 @@ class _Check:
             raise ValueError("check_equivariance cannot judge this model: its output holds NaN.")
         groups = groups_of(list(base.steps.values()), domain, self.group)
         symmetries = {g for group in set(groups.values()) for g in domain.generators(group)}
-        moved = {g: Trace(self.model, self._moved(g)) for g in symmetries}
+        moved = {g: self._moved_trace(g) for g in symmetries}
         other = self.other and self._trace(self.other)
         comparison = Comparison(domain, base, moved, other, groups, tolerance)
         for step, motion in zip(base.inputs, self.motions, strict=True):
@@ -146,6 +151,17 @@ class _Check:
         if len(motions) > len(steps):
             raise ValueError(f"{keyword} is for {len(motions)} tensors, found {len(steps)}.")
         return motions
+
+    def _is_still(self) -> bool:
+        given = tensors(self.inputs)
+        tries = [tensors(self._moved(g)) for g in self.domain.generators(self.group)]
+        return bool(tries) and all(
+            torch.equal(a, b) for moved in tries for a, b in zip(given, moved, strict=True)
+        )
+
+    def _moved_trace(self, symmetry: Hashable) -> Trace:
+        with self.domain.posed(self.model, symmetry):
+            return Trace(self.model, self._moved(symmetry))
 
     def _moved(self, symmetry: Hashable) -> Any:
         motions = iter(self.motions)

@@ -41,6 +41,7 @@ def groups_of(steps: Sequence[Step], domain: Domain, whole: Group) -> dict[Step,
     groups: dict[Step, Group] = {}
     for step in steps:
         group = whole.intersection(*(groups[parent] for parent in step.parents))
+        group -= domain.waived(step)
         if step.is_typed and _restricts(step, domain):
             group &= domain.group(step.module.out_type)
         groups[step] = group
@@ -120,7 +121,7 @@ class Comparison:
         judged, hidden, first = set(self.base.outputs), set(), None
         for step in steps:  # in order, so that each finds its parents' motions
             self.fit(step)
-            if step.is_typed and _restricts(step, self.domain):
+            if step.is_typed and (_restricts(step, self.domain) or self.domain.waived(step)):
                 judged.update(step.parents)  # the outputs cannot speak for the larger group
         for step in reversed(steps):
             if step in hidden and step not in judged and _rearranges(step):

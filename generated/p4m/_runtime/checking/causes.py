@@ -50,9 +50,10 @@ def _mismatch(step: Step, comparison: Comparison) -> tuple[Step, str] | None:
                     f"it joins different features, {found.name}, which {step.path or step.name} "
                     f"then reads as {kind}. Give each its own layer, and add the results."
                 )
+            cure = " Put Restrict before it." if domain.waived(step) else ""
             return step, (
                 f"it expects {kind}, but is fed another feature with as many channels: "
-                f"{found.name}."
+                f"{found.name}.{cure}"
             )
     return None
 

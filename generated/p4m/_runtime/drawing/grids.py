@@ -21,6 +21,8 @@ def draw_filters(
     """
     require_layer(layer, "dense_weight")
     filters = layer.dense_weight()
+    if getattr(layer, "transposed", False):  # torch keeps that filter reversed, as [in, out]
+        filters = filters.transpose(0, 1).flip([*range(2, filters.dim())])
     stencil = (1, 1, 1, *filters.shape[2:])[-3:]
     slices, rows, columns = np.indices(stencil).reshape(3, -1)
     corners = np.stack([slices * (stencil[2] + 0.3) + columns, rows], 1)[:, None] + _SQUARE
