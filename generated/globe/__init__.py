@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="f761f796e2702e3d",
+    digest="eed82d20f643f85c",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

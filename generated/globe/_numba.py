@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "f761f796e2702e3d"
+DIGEST = "eed82d20f643f85c"
 
 
 def trivial_6_to_irreps(x0, x1, x2, x3, x4, x5):

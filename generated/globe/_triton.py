@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "f761f796e2702e3d"
+DIGEST = "eed82d20f643f85c"
 
 
 @triton.jit

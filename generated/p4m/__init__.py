@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="fdda2a371bde0e8a",
+    digest="4844269c216214a7",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "fdda2a371bde0e8a"
+DIGEST = "4844269c216214a7"
 
 
 def trivial_4_to_irreps(x0, x1, x2, x3):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "fdda2a371bde0e8a"
+DIGEST = "4844269c216214a7"
 
 
 @triton.jit

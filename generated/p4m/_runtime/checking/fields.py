@@ -3,7 +3,6 @@
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -159,7 +158,9 @@ class FieldDomain(Domain):
             for kind in self._kinds:
                 if x.dim() >= -axis:
                     fields = x.shape[axis] * kind.fields // kind.size or 1
-                    yield Motion(f"{replace(kind, fields=fields)}{note}", partial(move, kind))
+                    yield Motion(
+                        f"{fields} x {str(kind).partition(' x ')[2]}{note}", partial(move, kind)
+                    )
 
     def input_motion(self, x: Tensor, reader: Step | None) -> Motion:
         """Take the reader's type if it fits, or else scalars. A tensor without space stays."""
@@ -169,7 +170,7 @@ class FieldDomain(Domain):
                 return self.motions(reader.module.in_type)[0]
         elif x is self._first and reader and not self._axes:
             kind = reader.module.in_type
-            if x.dim() and x.shape[-1] % kind.feature.dimension == 0:
+            if x.dim() and x.shape[-1] * kind.fields % kind.size == 0:
                 return Motion(f"fields of {kind.feature.name}", partial(self._as_fields, kind))
         elif x is self._first and reader:
             others = reader.parents[0].value.shape[axis + 1 :]
