@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="79cc7ee94a1ff366",
+    digest="4ee799929d9f8200",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "79cc7ee94a1ff366"
+DIGEST = "4ee799929d9f8200"
 
 
 @triton.jit

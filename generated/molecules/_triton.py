@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "baef27202b791e47"
+DIGEST = "7ec49f5dad289218"
 
 
 @triton.jit

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="6dc655cdf848f2f5",
+    digest="dd24040ef82045c3",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

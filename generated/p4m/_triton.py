@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "6dc655cdf848f2f5"
+DIGEST = "dd24040ef82045c3"
 
 
 @triton.jit
