@@ -2,11 +2,13 @@
 
 import copy
 import io
+import re
 from functools import cache
 
 import numpy as np
 import pytest
 import torch
+import yaml
 
 from .helpers import error, load_sharing_runtime
 from .lattices import spec_of
@@ -269,3 +271,57 @@ def test_other_mistakes():
         ours.from_escnn(ours.L0(1, 1), conv(D4))
     with pytest.raises(TypeError, match="got Linear"):
         ours.from_escnn(ours.L0, torch.nn.Linear(1, 1))
+
+
+STEERABLE = {
+    "C8": (lambda: gspaces.rot2dOnR2(8), "irrep(0) + irrep(1) + irrep(3) + irrep(4)"),
+    "D6": (lambda: gspaces.flipRot2dOnR2(6, 0.0), "irrep(0, 0) + irrep(1, 1) + irrep(1, 2)"),
+    "SO2": (lambda: gspaces.rot2dOnR2(-1, 3), "irrep(0) + irrep(1) + irrep(3)"),
+    "O2": (lambda: gspaces.flipRot2dOnR2(-1, 2), "irrep(1, 0) + irrep(1, 1) + irrep(1, 2)"),
+    "SO3": (lambda: gspaces.rot3dOnR3(2), "irrep(1) + irrep(2)"),
+    "O3": (lambda: gspaces.flipRot3dOnR3(1), "irrep(0, 1) + irrep(1, 1)"),
+}
+
+
+@pytest.mark.parametrize("name", STEERABLE)
+def test_steerable_irreps_are_matched_under_the_whole_group(name):
+    """The grid's own symmetries cannot tell irrep(1) from irrep(3), or irrep(0) from irrep(4)."""
+    space, feature = STEERABLE[name][0](), STEERABLE[name][1]
+    names = [tuple(map(int, re.findall(r"\d", part))) for part in feature.split("+")]
+    kind = space.type(*(space.irrep(*numbers) for numbers in reversed(names)))
+    axes = space.dimensionality
+    ours, conv = package(name, ((feature, feature, 3),), dims=axes), getattr(enn, f"R{axes}Conv")
+    assert imported_difference(ours, ours.L0, conv(kind, kind, 3), *[4] * axes) < 1e-5
+
+
+def test_a_steerable_layer_needs_its_whole_group_and_names_the_rings_that_it_lacks():
+    def steerable(**rings):
+        layer = {"in": "trivial", "out": "regular", "size": 3, **rings}
+        return load_sharing_runtime(
+            {"domain": {"type": "grid", "group": "C8"}, "layers": {"L": layer}}
+        )
+
+    ours, space = steerable(), gspaces.rot2dOnR2(8)
+    with pytest.raises(ValueError, match=r"C4.* lacks this group's element"):
+        ours.from_escnn(ours.L(1, 1).out_type, regular(C4, 2)(torch.ones(1, 8, 1, 1)))
+    theirs = enn.R2Conv(space.type(space.trivial_repr), regular(space, 2), 3, dilation=2)
+    with pytest.raises(ValueError, match="lies outside") as refusal:
+        ours.from_escnn(ours.L, theirs)
+    ours = steerable(**yaml.safe_load("{" + str(refusal.value).split("`")[1] + "}"))
+    assert imported_difference(ours, ours.L, theirs, 6, 6) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("name", "space"), [("D4", gspaces.flipRot2dOnR2(4, np.pi / 4)), ("C4", gspaces.rot2dOnR2(8))]
+)
+def test_a_linear_layer_follows_the_gspace_that_it_is_given(name, space):
+    grid, rows = package(name), package(name, (("regular", "regular", None),), type="group")
+    kind = regular(gspaces.no_base_space(space.fibergroup), 2)
+    theirs, x = trained(enn.Linear(kind, kind)), torch.randn(3, 16, 1, 1)
+    layer = rows.from_escnn(rows.L0, theirs, backend="torch", space=space)
+    pooled = grid.from_escnn(grid.L0(layer.in_fields, 1).in_type, regular(space, 2)(x)).flatten(1)
+    assert torch.equal(pooled, rows.from_escnn(layer.in_type, kind(x.flatten(1)), space=space))
+    found = rows.to_escnn(layer.out_type, layer(pooled), kind, space=space)
+    assert error(found.tensor, theirs(kind(x.flatten(1))).tensor) < 1e-5
+    with pytest.raises(ValueError, match="space must be a gspace of"):
+        rows.from_escnn(rows.L0, theirs, space=C4)

@@ -14,6 +14,7 @@ from ..plan import Feature, LayerPlan, Matrix, Restriction, Sparse, Summand
 Floats = NDArray[np.float64]
 
 _TOLERANCE = 1e-5
+_SAMPLES = 24
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,16 @@ class SteerableFeature(Feature):
     def listed(self) -> tuple[Matrix, ...]:
         """Return a finite group whole, and of a continuous one what is exact."""
         return self.members or self.elements
+
+    def whole(self) -> Feature:
+        """Return a plain feature of all the group, or of enough elements to generate it densely."""
+        if self.members:
+            return _under(self, self.members)
+        exact = np.array(self.elements, float)
+        turns = np.linalg.qr(np.random.default_rng(0).normal(size=(_SAMPLES, *exact.shape[1:]))).Q
+        turns[:, 0] *= np.linalg.det(turns)[:, None]
+        mixed = turns @ exact[np.arange(_SAMPLES) * len(exact) // _SAMPLES]
+        return _under(self, (*exact, *mixed, *mixed.swapaxes(1, 2)))
 
     def beside(self, source: Any) -> tuple[Feature, Feature]:
         """Return a larger group's feature and this one under all of `group`, for `Restrict`."""
