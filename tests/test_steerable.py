@@ -20,7 +20,7 @@ from kernelgen.errors import SpecError
 from kernelgen.pipeline import compile_spec
 from kernelgen.trials.steerable import measure_inexact
 
-from .helpers import ROOT, TRITON_DEVICE, error, load_sharing_runtime
+from .helpers import ROOT, TRITON_DEVICE, error, load_sharing_runtime, python
 from .lattices import CYCLE, QUARTER_TURN, build, spec_of
 
 MIRROR = np.diag([1.0, -1.0])
@@ -381,3 +381,13 @@ def test_stored_checkpoints_still_give_their_outputs():
         layer = load_sharing_runtime(source).L(1, 1, padding="valid", backend="torch").double()
         layer.load_state_dict(stored[name]["state"])
         assert error(layer(stored[name]["input"].double()), stored[name]["output"]) < 1e-12
+
+
+def test_a_package_is_the_same_on_another_processor(tmp_path):
+    """numpy and OpenBLAS are told to use the instructions of an old one."""
+    spec = spec_of({"type": "grid", "group": "SO3", "dims": 3}, [("1o + 2e", "2e", 5)])
+    (path := tmp_path / "spec.yaml").write_text(yaml.safe_dump({**spec, "name": "shells"}))
+    kernelgen.build(path, tmp_path / "shells")
+    newer = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", ()))
+    command = "-m", "kernelgen", "build", path, "--output", tmp_path / "shells", "--check"
+    python(*command, OPENBLAS_CORETYPE="Nehalem", NPY_DISABLE_CPU_FEATURES=newer)

@@ -110,8 +110,9 @@ def _polynomials(dimension: int, degree: int) -> tuple[list[Any], tuple[Number, 
 def harmonics_at(points: Floats, degree: int) -> Floats:
     """Return [point, component] in the orthonormal basis. A unit vector gives a unit vector."""
     polynomials, squares = _polynomials(points.shape[1], degree)
+    # Products round alike on every processor, and powers do not.
     columns = [
-        sum(float(x) * (points**powers).prod(1) for powers, x in p.items()) * sqrt(square)
+        sum(float(x) * points.repeat(powers, 1).prod(1) for powers, x in p.items()) * sqrt(square)
         for p, square in zip(polynomials, squares, strict=True)
     ]
     return np.stack(columns, 1)

@@ -48,7 +48,8 @@ def plan_steerable(solution: SteerableSolution) -> SteerablePlan:
         source=source,
         target=target,
         fingerprint=_fingerprint(solution),
-        deviations=tuple(map(_short, deviations(solution))),
+        # Their last digits depend on the processor, and they only scale random numbers.
+        deviations=tuple(float(f"{x:.5e}") for x in deviations(solution)),
         forward=carrier.plan.forward,
         adjoint=carrier.plan.adjoint,
         samples=_rows(samples),

@@ -2,12 +2,17 @@
 
 A kernel is `K(x) = profile(|x|) T(Y(x / |x|))`. Y are the harmonics of one frequency, and T is an
 equivariant map from harmonics x input to output. Then `K(g x) rho_in(g) = rho_out(g) K(x)`.
+
+These floats go into packages, which must be the same on every machine. So no BLAS or libm makes
+them: their last digits depend on the processor.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Context, Decimal
 from functools import cache, cached_property
 from itertools import accumulate, product
+from math import fsum, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -103,22 +108,25 @@ def ring_harmonics(layer: SteerableLayer, ring: Ring, frequency: int, points: Fl
         gaps: Floats = np.linalg.norm(at, axis=1) - float(ring.radius)
         if not ring.width:
             return np.where(gaps, 0.0, 1.0)
-        return np.exp(-np.square(gaps / float(ring.width)) / 2)
+        powers, places = np.unique(-np.square(gaps / float(ring.width)) / 2, return_inverse=True)
+        return np.array([float(Context(20).exp(Decimal(x))) for x in powers.tolist()])[places]
 
     lengths = np.linalg.norm(points, axis=1, keepdims=True)
     values = harmonics_at(points / np.where(lengths, lengths, 1), frequency)
-    scaled: Floats = profile(points) / (np.linalg.norm(profile(taps(layer))) or 1)
+    scaled: Floats = profile(points) / (sqrt(fsum(np.square(profile(taps(layer))))) or 1)
     return scaled[:, None] * values
 
 
 def orthogonalised(rows: Floats) -> Floats:
     """Apply Gram-Schmidt without normalising. What rounding makes of a zero is zero again."""
-    if not len(rows):
-        return rows
-    triangle = np.linalg.qr(rows.T).R
-    mixing = (triangle / triangle.diagonal()[:, None]).T
-    found = np.linalg.solve(np.where(abs(mixing) < 1e-15, 0, mixing), rows)
-    return np.where(abs(found) < 1e-14 * abs(found).max(1, keepdims=True), 0, found)
+    found = rows.copy()
+    for number, row in enumerate(found):
+        row[abs(row) < 1e-14 * abs(row).max()] = 0
+        later, used = found[number + 1 :], np.flatnonzero(row)
+        shares = (later[:, used] * row[used]).sum(1) / np.square(row).sum()
+        meeting = np.flatnonzero(abs(shares) > 1e-15)
+        later[np.ix_(meeting, used)] -= shares[meeting, None] * row[used]
+    return found
 
 
 def _angular(
