@@ -342,3 +342,8 @@ def test_reports_pictures_and_trials(monkeypatch):
     assert groupoids.verify_groupoid_layers(lattice(), [type(layer)])
     monkeypatch.setattr(lattice().Structure, "transform", lambda self, frames: self)
     assert not groupoids.verify_groupoid_layers(lattice(), [type(layer)])
+
+
+def test_a_norm_asks_for_one_class():
+    with pytest.raises(TypeError, match=r"one class of nodes, such as conv.out_type\['site'\]"):
+        lattice().BatchNorm(lattice().Lift(1, 1).out_type)
