@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="dcc90ea5b090b34e",
+    digest="31e0e529425d38e5",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "dcc90ea5b090b34e"
+DIGEST = "31e0e529425d38e5"
 
 
 def trivial_6_to_irreps(x0, x1, x2, x3, x4, x5):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "dcc90ea5b090b34e"
+DIGEST = "31e0e529425d38e5"
 
 
 @triton.jit

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="a78cdb2773e0ae01",
+    digest="846c92ae67fd1585",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "a78cdb2773e0ae01"
+DIGEST = "846c92ae67fd1585"
 
 
 @triton.jit

@@ -1,5 +1,6 @@
 """Field types: what a tensor's channels mean, and how they move with the symmetry."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self, cast
@@ -100,6 +101,11 @@ class FieldType:
 
 def require_field_type(value: object, user: str) -> FieldType:
     """Refuse a channel count, which torch's own layers would take in this place."""
+    if isinstance(value, Mapping) and value:
+        raise TypeError(
+            f"{user} expects the field type of one class of nodes, such as "
+            f"conv.out_type[{next(iter(value))!r}], got {value!r}"
+        )
     if not hasattr(value, "feature"):
         raise TypeError(f"{user} expects a field type such as conv.out_type, got {value!r}")
     return cast(FieldType, value)

@@ -13,6 +13,8 @@ import numpy as np
 from ..plan import Feature, Sparse
 from .groups import ROUNDING, Array, matched_elements, tensor_axes
 
+_MOST_MEANS = 500
+
 
 class _Part(NamedTuple):
     """Components of a field that the group mixes only with each other."""
@@ -32,6 +34,7 @@ class Basis(NamedTuple):
 
 def change_of_basis(feature: Feature, escnn_type: Any) -> Basis:
     """Send escnn's nth part of each kind to our nth part of that kind."""
+    feature = feature.whole() if hasattr(feature, "whole") else feature  # which is steerable
     elements = matched_elements(feature, escnn_type.gspace)
     kinds: list[list[_Part]] = []
     for part in _our_parts(feature):
@@ -119,13 +122,22 @@ def _intertwiner(ours: _Part, theirs: _Part) -> Array | None:
     # Any matrix averages to an intertwiner. The first two keep vectors and equal bases as they are.
     inverses = np.linalg.inv(b)
     for seed in (tensor_axes(size), np.eye(size), np.cos(np.arange(size**2) ** 2.0)):
-        mean: Array = (a @ seed.reshape(size, size) @ inverses).mean(0)
+        mean = _averaged(a, seed.reshape(size, size), inverses)
         left, stretches, right = np.linalg.svd(mean)
         if stretches.min() > 100 * ROUNDING:
             # Where it can, T keeps lengths, as norm nonlinearities need.
             nearest: Array = left @ right
             return nearest if np.abs(a @ nearest - nearest @ b).max() < ROUNDING else mean
     return None
+
+
+def _averaged(left: Array, matrix: Array, right: Array) -> Array:
+    """One mean is enough for a whole group. Over a sample of one, repeated means tend to that."""
+    for _ in range(_MOST_MEANS):
+        before, matrix = matrix, (left @ matrix @ right).mean(0)
+        if np.abs(matrix - before).max() < 1e-14:
+            break
+    return matrix
 
 
 def _describe(part: _Part) -> str:

@@ -1,5 +1,6 @@
 """Match a group's elements with escnn's, by what they do to space."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,31 +22,27 @@ def tensor_axes(axes: int) -> Array:
 def matched_elements(feature: Feature, space: Any) -> list[Any]:
     """Return escnn's element for each of ours.
 
-    On a grid ours must be all of those that map pixels to pixels, such as C4 for escnn's C8.
+    On a grid ours must have all of those that map pixels to pixels, such as C4 for escnn's C8.
     """
     ours, group = np.array(feature.elements, float), space.fibergroup
     elements = list(group.testing_elements())
-    if space.dimensionality:
-        matrices = np.array([space.basespace_action(g) for g in elements])
-    else:
-        matrices = np.array([_in_default_space(g) for g in elements])
-    if matrices.shape[1:] != ours.shape[1:]:
+    act = space.basespace_action if space.dimensionality else _in_default_space
+    if (acted_on := len(act(elements[0]))) != ours.shape[1]:
         raise ValueError(
-            f"escnn's {space.name} acts on {matrices.shape[1]} axes, but this package's group on "
+            f"escnn's {space.name} acts on {acted_on} axes, but this package's group on "
             f"{ours.shape[1]}."
         )
-    axes = tensor_axes(ours.shape[1])
-    matrices = axes @ matrices @ axes.T
-    if space.dimensionality:
-        is_exact = np.abs(matrices - matrices.round()).max((1, 2)) < ROUNDING
-        count = len(np.unique(matrices[is_exact].round().astype(int), axis=0))
-        what = f"has {count} elements that map pixels to pixels"
-    else:
-        count, what = len(elements), f"has {len(elements)} elements"
-    if count != len(ours):
+    axes = tensor_axes(acted_on)
+    elements += [g for matrix in axes.T @ ours @ axes for g in _guesses(group, act, matrix)]
+    matrices = axes @ np.array([act(g) for g in elements]) @ axes.T
+    counts = [
+        _count_exact(side) if space.dimensionality else len(side) for side in (matrices, ours)
+    ]
+    if counts[0] != counts[1]:
+        which = " that map pixels to pixels" * bool(space.dimensionality)
         raise ValueError(
-            f"escnn's {space.name} {what}, but this layer's group has {len(ours)}. "
-            "Give the spec the same group."
+            f"escnn's {space.name} has {counts[0]} elements{which}, but this layer's group has "
+            f"{counts[1]}. Give the spec the same group."
         )
     places = []
     for matrix in ours:
@@ -58,6 +55,37 @@ def matched_elements(feature: Feature, space: Any) -> list[Any]:
             )
         places.append(int(distances.argmin()))
     return [elements[place] for place in places]
+
+
+def placed(escnn_type: Any, space: Any) -> Any:
+    """Return a type that has no space as one on the gspace whose channels it follows."""
+    if space is None:
+        return escnn_type
+    if getattr(space, "fibergroup", None) != escnn_type.fibergroup:
+        raise ValueError(f"space must be a gspace of {escnn_type.fibergroup.name}, got {space!r}.")
+    return space.type(*escnn_type.representations)
+
+
+def _count_exact(matrices: Array) -> int:
+    is_exact = np.abs(matrices - matrices.round()).max((1, 2)) < ROUNDING
+    return len(np.unique(matrices[is_exact].round().astype(int), axis=0))
+
+
+def _guesses(group: Any, act: Callable[[Any], Array], matrix: Array) -> list[Any]:
+    """Return elements of a continuous group. If any acts by this matrix, one of these does."""
+    kind, sign = type(group).__name__, round(np.linalg.det(matrix))
+    if kind == "SO3":
+        return [group.element(sign * matrix, "MAT")]
+    if kind == "O3":
+        return [group.element((int(sign < 0), sign * matrix), "MAT")]
+    if kind not in ("SO2", "O2"):
+        return []
+    guesses = []
+    for flip in range(1 + (kind == "O2")):
+        turn = matrix @ act(group.element((flip, 0.0) if kind == "O2" else 0.0)).T
+        angle = float(np.arctan2(turn[1, 0], turn[0, 0]))
+        guesses += [group.element((flip, a) if kind == "O2" else a) for a in (angle, -angle)]
+    return guesses
 
 
 def _in_default_space(element: Any) -> Array:

@@ -11,13 +11,14 @@ from ..sampling import centred
 from ..transposed import read_size, swapped
 from .bases import Basis, change_of_basis
 from .fitting import along, least_squares
+from .groups import placed
 
 _MISFIT = 1e-5
 """escnn keeps its basis in float32, whatever the layer's dtype."""
 
 
 def imported_layer(
-    cls: Any, trained: Any, input_size: int | Sequence[int] | None, backend: str
+    cls: Any, trained: Any, input_size: int | Sequence[int] | None, backend: str, space: Any
 ) -> nn.Module:
     """Return a layer of this class with the widths, settings and function of escnn's."""
     plan, axes = cls.plan, trained.in_type.gspace.dimensionality
@@ -25,8 +26,8 @@ def imported_layer(
     if stencil != plan.stencil:
         theirs, ours = ("x".join(map(str, s)) or "no space" for s in (stencil, plan.stencil))
         raise ValueError(f"its stencil is {theirs}, but that of {cls.__name__} is {ours}.")
-    source = change_of_basis(plan.source, trained.in_type)
-    target = change_of_basis(plan.target, trained.out_type)
+    source = change_of_basis(plan.source, placed(trained.in_type, space))
+    target = change_of_basis(plan.target, placed(trained.out_type, space))
     filters, bias = _dense(trained)
     # On the meta device, drawing the first weights leaves the random generator alone.
     layer = cls(
@@ -44,13 +45,38 @@ def imported_layer(
     filters = filters.cpu().double()
     if axes and layer.transposed:
         filters = swapped(filters, layer.groups).flip(list(range(2, 2 + axes)))
-    _fit(layer.weight, "filter", plan.basis, _by_pairs(filters, source, target, layer.groups))
+    try:
+        _fit(layer.weight, "filter", plan.basis, _by_pairs(filters, source, target, layer.groups))
+    except ValueError as error:
+        if hasattr(plan, "samples") and filters.isfinite().all():
+            raise ValueError(f"{error} {_rings(trained, layer.dilation[0])}") from None
+        raise
     if bias is not None:
         per_field = along(target.matrix)(bias.cpu().double(), 0).view(target.fields, -1)
         _fit(layer.bias, "bias", plan.target.invariants(), per_field)
         layer.bias.requires_grad_(trained.bias.requires_grad)
     layer.weight.requires_grad_(trained.weights.requires_grad)
     return cast(nn.Module, layer)
+
+
+def _rings(trained: Any, dilation: int) -> str:
+    """Say which steerable layer holds escnn's filters."""
+    bands: dict[tuple[float, float], int] = {}
+    for kernel in trained.basisexpansion.get_basis_info():
+        ring = kernel["radius"] / dilation, kernel["sigma"] / dilation
+        # The name of a harmonic ends with its frequency.
+        bands[ring] = max(bands.get(ring, 0), int(kernel["j"][-1]))
+    rings = sorted(bands)
+    lists = {
+        "rings": [radius for radius, _ in rings],
+        "widths": [width if radius or width >= 0.1 else 0 for radius, width in rings],
+        "frequencies": [bands[ring] for ring in rings],
+    }
+    keys = (f"{key}: [{', '.join(f'{x:.7g}' for x in values)}]" for key, values in lists.items())
+    return (
+        f"Give the layer escnn's `{', '.join(keys)}`. "
+        "Or give the spec only the symmetries that the grid has, whose layers hold every filter."
+    )
 
 
 def _dense(trained: Any) -> tuple[Tensor, Tensor | None]:
