@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="846c92ae67fd1585",
+    digest="b3c1111ec125485c",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

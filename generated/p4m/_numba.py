@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "846c92ae67fd1585"
+DIGEST = "b3c1111ec125485c"
 
 
 def trivial_4_to_irreps(x0, x1, x2, x3):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "846c92ae67fd1585"
+DIGEST = "b3c1111ec125485c"
 
 
 @triton.jit

@@ -67,7 +67,7 @@ def _rings(trained: Any, dilation: int) -> str:
         # The name of a harmonic ends with its frequency.
         bands[ring] = max(bands.get(ring, 0), int(kernel["j"][-1]))
     rings = sorted(bands)
-    lists = {
+    lists: dict[str, list[float]] = {
         "rings": [radius for radius, _ in rings],
         "widths": [width if radius or width >= 0.1 else 0 for radius, width in rings],
         "frequencies": [bands[ring] for ring in rings],
