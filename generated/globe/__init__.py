@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="4ee799929d9f8200",
+    digest="23eabf72d16eb731",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "4ee799929d9f8200"
+DIGEST = "23eabf72d16eb731"
 
 
 @triton.jit

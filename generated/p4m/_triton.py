@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "dd24040ef82045c3"
+DIGEST = "0ae39fbea3a13d2f"
 
 
 @triton.jit
