@@ -190,9 +190,9 @@ def test_octahedral_volumes():
     assert difference(ours, layers, theirs, 3, 5, 7) < 1e-5
 
 
-@pytest.mark.parametrize("name", ["C4", "D4", "O"])
+@pytest.mark.parametrize("name", ["C4", "O"])
 def test_linear_layers_follow_convolutions(name):
-    space = {"C4": C4, "D4": D4}.get(name) or gspaces.octaOnR3()
+    space = C4 if name == "C4" else gspaces.octaOnR3()
     ours = package(name, (("regular", "regular", None),), type="group")
     kind = regular(gspaces.no_base_space(space.fibergroup), 2)
     assert imported_difference(ours, ours.L0, enn.Linear(kind, kind)) < 1e-5
@@ -325,3 +325,6 @@ def test_a_linear_layer_follows_the_gspace_that_it_is_given(name, space):
     assert error(found.tensor, theirs(kind(x.flatten(1))).tensor) < 1e-5
     with pytest.raises(ValueError, match="space must be a gspace of"):
         rows.from_escnn(rows.L0, theirs, space=C4)
+    if name == "D4":
+        with pytest.raises(ValueError, match="where its mirrors lie"):
+            rows.from_escnn(rows.L0, theirs)

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="0ae39fbea3a13d2f",
+    digest="b5823f435f5ca34b",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "0ae39fbea3a13d2f"
+DIGEST = "b5823f435f5ca34b"
 
 
 def trivial_4_to_irreps(x0, x1, x2, x3):

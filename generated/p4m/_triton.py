@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "0ae39fbea3a13d2f"
+DIGEST = "b5823f435f5ca34b"
 
 
 @triton.jit

@@ -60,6 +60,12 @@ def matched_elements(feature: Feature, space: Any) -> list[Any]:
 def placed(escnn_type: Any, space: Any) -> Any:
     """Return a type that has no space as one on the gspace whose channels it follows."""
     if space is None:
+        group = escnn_type.fibergroup
+        if type(group).__name__ == "DihedralGroup" and not escnn_type.gspace.dimensionality:
+            raise ValueError(
+                f"with no space, {group.name} does not say where its mirrors lie. Pass space=, the "
+                "gspace of the convolutions before it, or any gspace of that group if there are none."
+            )
         return escnn_type
     if getattr(space, "fibergroup", None) != escnn_type.fibergroup:
         raise ValueError(f"space must be a gspace of {escnn_type.fibergroup.name}, got {space!r}.")
@@ -96,11 +102,10 @@ def _in_default_space(element: Any) -> Array:
         return np.array(element.to("MAT"))
     if kind == "Icosahedral":  # which stands the other of the two ways along the axes
         return np.array(element.to("MAT"))[::-1, ::-1]
-    if kind not in ("CyclicGroup", "DihedralGroup"):
+    if kind != "CyclicGroup":
         raise ValueError(
             f"with no space, only escnn's cyclic, dihedral, octahedral and icosahedral groups "
             f"can be matched, got {group.name}."
         )
-    flip, angle = element.to("radians") if kind == "DihedralGroup" else (0, element.to("radians"))
-    cos, sin = np.cos(angle), np.sin(angle)
-    return np.array([[(-1) ** flip * cos, -sin], [(-1) ** flip * sin, cos]])
+    cos, sin = np.cos(element.to("radians")), np.sin(element.to("radians"))
+    return np.array([[cos, -sin], [sin, cos]])
