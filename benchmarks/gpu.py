@@ -31,7 +31,7 @@ ICOSAHEDRAL_TARGET = 2.0
 _RANDOM_CASES = 24
 _WORKERS = min(os.cpu_count() or 1, 16)
 _BYTES_FOR_A_WORKER = 4 * 2**30
-_TESTS = "gpu", "triton", "graph_triton", "sphere_triton"
+_TESTS = "gpu", "triton", "graph_triton", "sphere_triton", "point_triton"
 _CHECKS = [*(f"tests/test_{name}.py" for name in _TESTS), "-m", "not slow_to_compile"]
 
 Job = Callable[[], Iterator[Row]]

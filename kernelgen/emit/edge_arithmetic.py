@@ -52,10 +52,11 @@ class EdgeLibrary:
             "u, v",
             ((t.weight, t.value, f"u[{t.source}] * v[{t.target}]") for t in terms),
         )
-        source, target = (self._turns(name, kernel.sides[end], end) for end in range(2))
+        source, target = (self.turns(name, kernel.sides[end], end) for end in range(2))
         return [*source, adjoint], [*target, message], products
 
-    def _turns(self, kernel: str, side: Side, end: int) -> list[str]:
+    def turns(self, kernel: str, side: Side, end: int) -> list[str]:
+        """Return the names of a side's `into`, `back` and `slopes`."""
         words, feature = (
             (kernel, ("source", "target")[end]),
             " + ".join(i.name for i in side.irreps),

@@ -8,6 +8,7 @@ from ..runtime.framed.plan import FramedPlan, Kernel
 from .assembly import PENDING, Package, assemble, exports
 from .butterflies import Names
 from .edge_arithmetic import EdgeLibrary
+from .edge_triton import triton_source
 from .literals import definitions_source
 from .templates import render
 
@@ -49,6 +50,7 @@ def render_framed_package(model: FramedModel, plans: Sequence[FramedPlan]) -> Pa
         ),
         "_plans.py": definitions_source({"SPACE": space, **variables}, {id(space): "SPACE"}),
         "_numba.py": _numba_source(kernels),
+        "_triton.py": triton_source(kernels),
     }
     return assemble(model.name, files)
 

@@ -37,7 +37,10 @@ class Backends:
     def __getitem__(self, name: str) -> Backend:
         if name not in self._loaded:
             kernels = generated_kernels(self._package, name, self._digest).KERNELS
-            from .cpu_backend import contract
+            if name == "triton":
+                from .gpu_backend import contract
+            else:
+                from .cpu_backend import contract  # type: ignore[assignment]
 
             self._loaded[name] = partial(contract, kernels)
         return self._loaded[name]
