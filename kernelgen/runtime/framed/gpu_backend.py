@@ -1,6 +1,7 @@
 """Run the form on a GPU. Every sum has a fixed order, and nothing needs atomics."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -56,7 +57,9 @@ class _Passes:
         self._kernels, self._sizes = kernels, sizes
         self._tiles = cdiv(sizes.sources, sizes.fields), cdiv(sizes.targets, sizes.fields)
         self._sums, self._frames = [*map(launcher, kernels.sums)], [*map(launcher, kernels.frames)]
-        self._radial, self._weight = launcher(kernels.radial), launcher(kernels.weight)
+        whole = sizes if sizes.mixes else replace(sizes, step=sizes.slopes)
+        self._radial = _Launcher(kernels.radial, sizes.warps, whole)
+        self._weight = launcher(kernels.weight)
         self._rests = []
         for pitch in (sizes.source_pitch, sizes.target_pitch):
             tile = min(next_power_of_2(pitch), 512)
@@ -93,7 +96,7 @@ class _Passes:
     def _sum_over_edges(self, job: tuple[Any, ...], out: Tensor) -> None:
         count, sizes = job[-1], self._sizes
         tiles = self._kernels.groups * cdiv(sizes.features, sizes.step) * self._tiles[1]
-        tiles *= self._tiles[0] if sizes.mixes else 1
+        tiles *= cdiv(sizes.sources, sizes.depth) if sizes.mixes else 1
         length = max(round_up(cdiv(count, cdiv(_PROGRAMS, tiles)), sizes.edges), _LEAST_PIECE)
         pieces = cdiv(count, length)
         sums = out if pieces == 1 else out.new_empty(pieces, *out.shape)

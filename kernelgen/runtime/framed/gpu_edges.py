@@ -41,11 +41,11 @@ def zeros(COUNT: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> Bun
 
 @triton.jit
 def load_components(
-    block: Bundle, start: Scalar, S: tl.constexpr, SIDE: tl.constexpr, SPAN: tl.constexpr
+    block: Bundle, start: Scalar, S: tl.constexpr, SIDE: tl.constexpr, SPAN: tl.constexpr, COUNT: tl.constexpr
 ) -> Bundle:
-    """Load a span of one side's components, for the fields from `start` on."""
+    """Load a span of one side's components, for COUNT fields from `start` on."""
     width: tl.constexpr = S.targets if SIDE else S.sources
-    fields = start + tl.arange(0, S.fields)[None, :]
+    fields = start + tl.arange(0, COUNT)[None, :]
     at, x = block[SIDE][:, None] + fields, ()
     for component in tl.static_range(SPAN[0], SPAN[1]):
         x = x + (tl.load(at + component * width, fields < width, 0.0),)
@@ -59,6 +59,16 @@ def load_frames(block: Bundle, SIDE: tl.constexpr, COLUMNS: tl.constexpr) -> Bun
     for number in tl.static_range(len(COLUMNS)):
         d = d + (tl.load(block[2 + SIDE] + COLUMNS[number])[:, None],)
     return d
+
+
+@triton.jit
+def settled(u: Bundle) -> Bundle:
+    """Return the same tiles, through a sum of one term, which costs nothing.
+
+    Triton would otherwise do the arithmetic before them in a product's layout, and so send every
+    entry of the frames through shared memory. It moves no change of layout across a sum.
+    """
+    return [tl.sum(tl.reshape(x, (x.shape[0], x.shape[1], 1)), 2) for x in u]
 
 
 @triton.jit
@@ -83,9 +93,10 @@ def load_weight(
     source: Scalar,
     target: Scalar,
     S: tl.constexpr,
+    SIDE: tl.constexpr = 1,
 ) -> Tile:
     """Load a tile of a weight: [source fields, target fields], or else [features, fields]."""
-    at, exists = weight_places(number, feature, source, target, S)
+    at, exists = weight_places(number, feature, source, target, S, SIDE)
     return tl.load(block[4] + at, exists, 0.0)
 
 
@@ -96,12 +107,13 @@ def weight_places(
     source: Scalar,
     target: Scalar,
     S: tl.constexpr,
+    SIDE: tl.constexpr = 1,
 ) -> Bundle:
-    """Return the offsets of that tile, and its mask."""
-    columns = target + tl.arange(0, S.fields)[None, :]
+    """Return the offsets of that tile, and its mask. SIDE has `fields`, and the other `depth`."""
+    columns = target + tl.arange(0, S.fields if SIDE else S.depth)[None, :]
     first = tl.full((), number * S.features, tl.int64)
     if S.mixes:
-        rows = source + tl.arange(0, S.fields)[:, None]
+        rows = source + tl.arange(0, S.depth if SIDE else S.fields)[:, None]
         first, exists = (first + feature) * S.sources, rows < S.sources
     else:
         rows = feature + tl.arange(0, S.step)[:, None]
@@ -122,14 +134,14 @@ def edge_weight(
 ) -> Tile:
     """Return what `weighed` multiplies by: a matrix, or the last radial layer's output."""
     if S.mixes and SIDE == 0:
-        w = tl.trans(load_weight(block, number, feature, start, given, S))
+        w = tl.trans(load_weight(block, number, feature, start, given, S, SIDE))
     else:
         w = load_weight(block, number, feature, given, start, S)
     if not S.mixes:
         if S.step == 1:
             w = radial * w
         else:
-            w = product(radial, w, tl.zeros((S.edges, S.fields), tl.float32), block, S)
+            w = product(radial, w, tl.full((S.edges, S.fields), 0, tl.float32), block, S)
     return w
 
 

@@ -110,7 +110,7 @@ def add_frame_slopes(
     totals = zeros((len(COLUMNS) + S.fields - 1) // S.fields, S.edges, S.fields)
     for start in range(0, S.targets if SIDE else S.sources, S.fields):
         u = slots(block, start, S)
-        found, sums = slopes(u, load_components(block, start, S, SIDE, SPAN)), ()
+        found, sums = slopes(u, load_components(block, start, S, SIDE, SPAN, S.fields)), ()
         for i in tl.static_range(len(totals)):
             total = totals[i]
             for k in tl.static_range(i * S.fields, min((i + 1) * S.fields, len(COLUMNS))):
@@ -141,7 +141,7 @@ def start_radial_slopes(job: Bundle, S: tl.constexpr) -> Bundle:
     tiles: tl.constexpr = (S.features + S.slopes - 1) // S.slopes
     edges = (tl.program_id(0) // tiles).to(tl.int64) * S.edges + tl.arange(0, S.edges)
     first = tl.program_id(0) % tiles * S.slopes
-    return edges, locate(job, edges, S), first, tl.zeros((S.edges, S.slopes), tl.float32)
+    return edges, locate(job, edges, S), first, tl.full((S.edges, S.slopes), 0, tl.float32)
 
 
 @triton.jit
@@ -156,10 +156,10 @@ def add_radial_slopes(
     """Add a group's share to the derivative by the radial features from `first` on."""
     for target in range(0, S.targets, S.fields):
         if S.mixes:
-            for source in range(0, S.sources, S.fields):
+            for source in range(0, S.sources, S.depth):
                 terms = pairs(block, source, target, S)
                 for feature in range(first, tl.minimum(first + S.slopes, S.features)):
-                    sums = tl.zeros((S.edges, S.fields), tl.float32)
+                    sums = tl.full((S.edges, S.fields), 0, tl.float32)
                     for i in tl.static_range(len(WEIGHTS)):
                         w = load_weight(block, WEIGHTS[i], feature, source, target, S)
                         for k in tl.static_range(len(terms[i])):
@@ -198,13 +198,13 @@ def sum_weight_slopes(
 ) -> None:
     """Write a tile of the derivative by a group's weights, over one piece of the edges."""
     across: tl.constexpr = (S.targets + S.fields - 1) // S.fields
-    down: tl.constexpr = (S.sources + S.fields - 1) // S.fields if S.mixes else 1
+    down: tl.constexpr = (S.sources + S.depth - 1) // S.depth if S.mixes else 1
     deep: tl.constexpr = (S.features + S.step - 1) // S.step
     target = program % across * S.fields
-    source = program // across % down * S.fields if S.mixes else target
+    source = program // across % down * S.depth if S.mixes else target
     feature = program // (across * down) % deep * S.step
     piece = (program // (across * down * deep)).to(tl.int64)
-    totals = zeros(len(WEIGHTS), S.fields if S.mixes else S.step, S.fields)
+    totals = zeros(len(WEIGHTS), S.depth if S.mixes else S.step, S.fields)
     for step in range(0, tl.minimum(length, job[8] - piece * length), S.edges):
         block = locate(job, piece * length + step + tl.arange(0, S.edges), S)
         terms, sums = pairs(block, source, target, S), ()

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from ..integers import next_power_of_2
 from .plan import Kernel
 
 
@@ -10,8 +9,9 @@ from .plan import Kernel
 class Sizes:
     """All that a kernel is compiled for. The number of edges and of nodes is not among it.
 
-    A tile is [edges, fields]. A loop takes `step` radial features at once, and a program of their
-    derivative has `slopes` of them. `weights` counts the weight's entries.
+    A tile is [edges, fields]. Loops take `depth` fields of the other side and `step` radial features
+    at once. A program of the radial derivative has `slopes` features.
+    `weights` counts the weight's entries.
     """
 
     sources: int
@@ -25,15 +25,19 @@ class Sizes:
     precision: str
     edges: int
     fields: int
+    depth: int
     step: int
     slopes: int
     warps: int
 
 
 def sizes_of(kernel: Kernel, weight: tuple[int, ...], frame_pitch: int, precision: str) -> Sizes:
-    """Give each thread four numbers of a tile, which is the least that a matrix product allows."""
+    """Give each thread four numbers of a tile, which is the least that a matrix product allows.
+
+    Triton gives each warp its own columns of a product only if there are more columns than rows.
+    Otherwise the warps of such a small tile would repeat one another.
+    """
     features, sources, targets, mixes = weight[1], weight[2], weight[-1], len(weight) == 4
-    slopes = 1 if features == 1 else min(max(16, next_power_of_2(features)), 32)
     return Sizes(
         sources=sources,
         targets=targets,
@@ -44,9 +48,10 @@ def sizes_of(kernel: Kernel, weight: tuple[int, ...], frame_pitch: int, precisio
         weights=weight[0] * features * sources * (targets if mixes else 1),
         mixes=mixes,
         precision=precision,
-        edges=32,
-        fields=16,
-        step=1 if mixes else slopes,
-        slopes=slopes,
+        edges=16,
+        fields=32,
+        depth=16 if mixes else 32,
+        step=1 if mixes or features == 1 else 16,
+        slopes=1 if features == 1 else 32,
         warps=4,
     )
