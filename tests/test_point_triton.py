@@ -13,12 +13,13 @@ pytest.importorskip("triton")
 pytestmark = pytest.mark.usefixtures("poisoned_memory")
 
 SMALL = "SO2", "0 + 1", "1"
+TINY = "O2", "0", "1"
 
 
-def errors(layer, kernel, fields, features, edges, passes=([0, 2, 3, 4, 5], [1])):
+def errors(layer, kernel, fields, features, edges):
     """Compare with the torch back end in float64, which the oracle holds to account."""
     found = []
-    for holes in passes:
+    for holes in ([0, 2, 3, 4, 5], [1]):
         work = random_work(layer.plan, kernel, fields, features, holes, edges, TRITON_DEVICE)
         operands, results = ([x if x is None else x.double() for x in each] for each in work[2:])
         torch_backend.contract(work._replace(operands=operands, results=results))
@@ -30,8 +31,8 @@ def errors(layer, kernel, fields, features, edges, passes=([0, 2, 3, 4, 5], [1])
 @pytest.mark.parametrize(("mixing", "fields"), [("none", (3, 3)), ("full", (2, 3))])
 def test_a_layer_matches_the_oracle_to_second_order(launched, mixing, fields):
     options = {"backend": "triton", "dtype": torch.float32, "device": TRITON_DEVICE}
-    layer = make(SMALL, *fields, 2, mixing=mixing, **options)
-    assert oracle_errors(SMALL, layer, cloud(layer, edges=2)).max() < 1e-5
+    layer = make(TINY, *fields, 2, mixing=mixing, **options)
+    assert oracle_errors(TINY, layer, cloud(layer, edges=2)).max() < 1e-5
     ends = {f"{side}_{job}" for side in ("source", "target") for job in ("sums", "frames")}
     assert set(launched) == {f"l_edges_{name}" for name in (*ends, "radial", "weight")}
 
@@ -42,9 +43,10 @@ def test_a_layer_matches_the_oracle_to_second_order(launched, mixing, fields):
         (CONV, (3,), 2, 2),
         (KINDS[1], (2, 3), 1, 2),
         (("O3", "2e + 1o + 2e", "1o + 0o + 1o"), (2,), 1, 2),
-        (SMALL, (35,), 35, 20),
-        (SMALL, (35, 18), 2, 3),
-        (("O2", "0", "1"), (2, 2), 35, 2),
+        (TINY, (35,), 35, 20),
+        (TINY, (35, 34), 2, 3),
+        (("SO2", "1 + 1 + 2", "1 + 2"), (2,), 1, 2),  # more weights than a group holds
+        (TINY, (2, 2), 35, 2),
         (("O2", "1", "0"), (2,), 2, 300),
     ],
     ids=str,

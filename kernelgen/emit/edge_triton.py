@@ -60,7 +60,9 @@ def triton_source(kernels: Sequence[Kernel]) -> str:
     """Return a package's `_triton.py`."""
     names = Names()
     library = EdgeLibrary(names, "0.0")
-    programs = {k.name: _program(names.new(k.name, "edges"), k, library) for k in kernels if k.terms}
+    programs = {
+        k.name: _program(names.new(k.name, "edges"), k, library) for k in kernels if k.terms
+    }
     used = set()
     for program in programs.values():
         for span, senders in (part for parts in program.parts for part in parts):
@@ -87,7 +89,11 @@ def _runs(side: Side, most: int) -> list[list[int]]:
     for number, span in enumerate(side.spans):
         if not any(span.start <= at < span.stop for at in side.slots):
             continue
-        if runs and runs[-1][-1] == number - 1 and span.stop - side.spans[runs[-1][0]].start <= most:
+        if (
+            runs
+            and runs[-1][-1] == number - 1
+            and span.stop - side.spans[runs[-1][0]].start <= most
+        ):
             runs[-1].append(number)
         else:
             runs.append([number])
@@ -123,9 +129,9 @@ def _part(kernel: Kernel, end: int, span: Span, others: list[Span]) -> Part:
 
 
 def _groups(kernel: Kernel, summands: list[list[Span]], spans: list[list[Span]]) -> list[Group]:
-    """Keep together the weights between the same two parts."""
+    """Keep together the weights between the same two parts, in an order that frees slots early."""
     terms: Terms = {}
-    for weight, source, target, value in kernel.terms:
+    for weight, source, target, value in sorted(kernel.terms, key=lambda term: term.source):
         terms.setdefault(weight, []).append(("-" * (value < 0), source, target))
     owners = [{slot: i for i, span in enumerate(side) for slot in span.slots} for side in spans]
     between: dict[tuple[int, int], list[int]] = {}

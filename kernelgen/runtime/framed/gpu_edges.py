@@ -41,7 +41,12 @@ def zeros(COUNT: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> Bun
 
 @triton.jit
 def load_components(
-    block: Bundle, start: Scalar, S: tl.constexpr, SIDE: tl.constexpr, SPAN: tl.constexpr, COUNT: tl.constexpr
+    block: Bundle,
+    start: Scalar,
+    S: tl.constexpr,
+    SIDE: tl.constexpr,
+    SPAN: tl.constexpr,
+    COUNT: tl.constexpr,
 ) -> Bundle:
     """Load a span of one side's components, for COUNT fields from `start` on."""
     width: tl.constexpr = S.targets if SIDE else S.sources
@@ -81,8 +86,9 @@ def load_radial(block: Bundle, start: Scalar, S: tl.constexpr) -> Tile:
 @triton.jit
 def product(a: Tile, b: Tile, total: Tile, block: Bundle, S: tl.constexpr) -> Tile:
     """Return total + a @ b."""
-    a, b = operand(a, block[4], 1, S.precision), operand(b, block[4], 1, S.precision)
-    return tl.dot(a, b, total, S.precision)
+    precision: tl.constexpr = S.precision
+    a, b = operand(a, block[4], 1, precision), operand(b, block[4], 1, precision)
+    return tl.dot(a, b, total, precision)
 
 
 @triton.jit

@@ -9,8 +9,8 @@ from .plan import Kernel
 class Sizes:
     """All that a kernel is compiled for. The number of edges and of nodes is not among it.
 
-    A tile is [edges, fields]. Loops take `depth` fields of the other side and `step` radial features
-    at once. A program of the radial derivative has `slopes` features.
+    A tile is [edges, fields]. Loops take `depth` fields of the other side and `step` radial
+    features at once. A program of the radial derivative has `slopes` features.
     `weights` counts the weight's entries.
     """
 
