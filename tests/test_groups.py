@@ -345,3 +345,30 @@ def test_a_planar_irrep_turns_with_its_frequency():
     layers = layers_of(group(group="D8"), [(f"E{k}", "regular", None) for k in (1, 2, 3)])
     for k, layer in enumerate(layers, 1):
         assert np.allclose(matrices(layer)[[1, 8]], [turn(8 / k), np.diag([1, -1])])
+
+
+def test_a_subgroup_s_quotients_name_the_spec_s_generators():
+    def source(quotient):
+        spec = spec_of({"type": "grid", "group": "D4"}, [(quotient, "trivial", 1)])
+        spec["layers"]["L0"]["group"] = "m, r^2"
+        return matrices(describe(read_spec(spec)).layers[0])
+
+    # The elements are 1, m, r^2 and m r^2.
+    assert source("quotient(m)")[:, 0, 0].tolist() == [1, 1, 0, 0]
+    assert source("quotient(r^2)")[:, 0, 0].tolist() == [1, 0, 1, 0]
+    with pytest.raises(kernelgen.SpecError, match=r"'r' is not in <m, r\^2>"):
+        source("quotient(r)")
+    with pytest.raises(kernelgen.SpecError, match="17 generators, over the limit of 16"):
+        source(f"quotient({'m,' * 16}m)")
+
+
+def test_a_name_that_hides_a_standard_one_does_so_in_products():
+    features = {"pair": "vector * vector", "vector": "trivial"}
+    layers = [("vector * vector", "trivial", None), ("pair", "trivial", None)]
+    assert [len(matrices(each)[0]) for each in layers_of(S3, layers, features=features)] == [1, 9]
+
+
+@pytest.mark.parametrize("order", [11, 32, 64])
+def test_a_turn_s_sine_and_cosine_share_a_field(order):
+    (layer,) = layers_of({"type": "group", "group": f"C{order}"}, [("vector", "vector", None)])
+    assert np.allclose(matrices(layer)[1], turn(order), rtol=0, atol=1e-15)

@@ -9,9 +9,13 @@ from sympy import (
     AlgebraicNumber,
     Expr,
     Symbol,
+    chebyshevt_poly,
+    cos,
     default_sort_key,
     minimal_polynomial,
+    pi,
     primitive_element,
+    sin,
 )
 from sympy.polys.numberfields.subfield import field_isomorphism_pslq
 
@@ -75,7 +79,7 @@ def _adjoin(roots: list[Expr]) -> dict[Expr, Number]:
         if number.minpoly.degree() > MAX_DEGREE:
             raise FieldTooLarge(number.root)
         is_possible = generator.minpoly.degree() % number.minpoly.degree() == 0
-        if is_possible and (found := field_isomorphism_pslq(number, generator)):
+        if is_possible and (found := _as_polynomial(number, generator)):
             steps.append(([QQ(1), QQ(0)], [*map(QQ.convert, found)]))
             continue
         both = generator.root, number.root
@@ -89,3 +93,22 @@ def _adjoin(roots: list[Expr]) -> dict[Expr, Number]:
         known[number.root] = polynomial(of_root, element)
         element = polynomial(of_earlier, element)
     return known
+
+
+def _as_polynomial(number: AlgebraicNumber, generator: AlgebraicNumber) -> list[Expr] | None:
+    """Return the coefficients that make a number of a generator, if they are found."""
+    angle, step = _angle(number.root), _angle(generator.root)
+    if angle is not None and step is not None:
+        # cos(kx) is Chebyshev's polynomial of cos(x). At degree 16, searching takes half a minute.
+        for k in range(2 * step.q):
+            if (k * step - angle) % 2 == 0:
+                return list(chebyshevt_poly(k, _X, polys=True).all_coeffs())
+    found: list[Expr] | None = field_isomorphism_pslq(number, generator)
+    return found
+
+
+def _angle(root: Expr) -> Expr | None:
+    """Return the x for which a root is cos(x pi), if it is a cosine or a sine."""
+    if isinstance(root, cos | sin):
+        return (root.args[0] if isinstance(root, cos) else pi / 2 - root.args[0]) / pi
+    return None

@@ -60,6 +60,8 @@ class Features:
             # A spec's own name hides a standard one, so that later releases may add more.
             parts = self.summands(definition) if isinstance(definition, Value) else [definition]
             others = {k: v for k, v in self._known.items() if k.casefold() != name.casefold()}
+            if len(others) < len(self._known):
+                self._made.clear()  # products so far have the hidden one as a factor
             self._known = others | {name: parts}
 
     def _standard(self) -> list[Representation]:

@@ -56,12 +56,16 @@ ANY_GROUP = Groups(POLYHEDRAL, "CDSA")
 
 @dataclass(frozen=True, eq=False)
 class Symmetry:
-    """A finite group, and what its features are made from."""
+    """A finite group, and what its features are made from.
+
+    A layer's subgroup has the spec's group as its `whole`, whose generators all products name.
+    """
 
     group: FiniteGroup
     named: NamedGroup | None
     groups: Groups
     numbers: Numbers
+    whole: FiniteGroup | None = None
 
     @cached_property
     def node(self) -> NodeClass:
@@ -86,27 +90,30 @@ class Symmetry:
         """Return the symmetry of the subgroup that a value names, or gives by its generators."""
         text = value.text("a subgroup")
         found = self.groups.find(text)
-        return Symmetry(self.subgroup(value, text), found and found[1], self.groups, self.numbers)
+        subgroup, whole = self.subgroup(value, text), self.whole or self.group
+        return Symmetry(subgroup, found and found[1], self.groups, self.numbers, whole)
 
     def subgroup(self, value: Value, text: str) -> FiniteGroup:
         """Read a group's name, or products of the generators such as `r^2, r m`."""
-        group = self.group
+        group, whole = self.group, self.whole or self.group
         if not (found := self.groups.find(text.strip())):
-            members = [self.element(value, word) for word in text.split(",")]
-            name = ", ".join(group.spelled(group.word(group.index(g))) for g in members)
+            if len(words := text.split(",")) > MAX_GENERATORS:
+                value.fail(f"found {len(words)} generators, over the limit of {MAX_GENERATORS}.")
+            members = [self.element(value, word) for word in words]
+            name = ", ".join(whole.spelled(whole.word(whole.index(g))) for g in members)
             return FiniteGroup(members, group.dimension, f"<{name}>")
         name, named = found
         members = [group.nearest(rows) for rows in named.generators.values()]
         if named.dimension != group.dimension or any(member is None for member in members):
             value.fail(
                 f"{name} is no subgroup of {group.name}, as the two lie in space. Give products "
-                f"of the generators {', '.join(group.letters)} instead."
+                f"of the generators {', '.join(whole.letters)} instead."
             )
         return FiniteGroup(members, group.dimension, name, list(named.generators))
 
     def element(self, value: Value, word: str) -> Matrix:
         """Read a product of generators, such as `r^2 m`, `r^-1 * m` or `1`."""
-        group, place = self.group, 0
+        group, place = self.whole or self.group, 0
         for factor in re.split(r"[\s*]+", word.replace("**", "^").strip()):
             match = re.fullmatch(r"(\w+)(?:\^(-?[0-9]{1,4}))?", factor)
             if not match or match[1] not in (*group.letters, "1"):
@@ -122,6 +129,8 @@ class Symmetry:
                 generator = group.index(group.generators[group.letters.index(match[1])])
                 for _ in range(int(match[2] or 1) % len(group)):
                     place = group.table[place, generator]
+        if group.elements[place] not in self.group:
+            value.fail(f"{quoted(word.strip())} is not in {self.group.name}, the layer's group.")
         return group.elements[place]
 
 
