@@ -1,6 +1,7 @@
 """Solve one class of edges, and carry its kernels to the other edges of the class."""
 
 from collections.abc import Hashable, Iterator
+from functools import cache
 from itertools import accumulate
 
 from ..algebra.exact import Matrix, Number, from_entries, frozen, identity, kronecker
@@ -21,19 +22,24 @@ def solve_class(edge_class: EdgeClass, source: Feature, target: Feature, solved:
     width = source.at(edge_class.source).dimension
     height = target.at(edge_class.target).dimension
     kernels: list[dict[int, Number]] = []
+
+    @cache  # a long sum repeats few summands
+    def between(in_part: Representation, out_part: Representation) -> list[dict[int, Number]]:
+        constraints = [
+            (in_part.matrix(g.source), out_part.matrix(g.target)) for g in edge_class.automorphisms
+        ]
+        rows, columns = out_part.dimension, in_part.dimension
+        key = rows, columns, tuple((frozen(a), frozen(b)) for a, b in constraints)
+        if key not in solved:
+            solved[key] = intertwiners(constraints, rows, columns)
+        return list(solved[key].to_dod().values())
+
     for top, out_part in _placed(target.summands[edge_class.target]):
         for left, in_part in _placed(source.summands[edge_class.source]):
-            constraints = [
-                (in_part.matrix(g.source), out_part.matrix(g.target))
-                for g in edge_class.automorphisms
-            ]
-            rows, columns = out_part.dimension, in_part.dimension
-            key = rows, columns, tuple((frozen(a), frozen(b)) for a, b in constraints)
-            if key not in solved:
-                solved[key] = intertwiners(constraints, rows, columns)
+            columns = in_part.dimension
             kernels += [
                 {(top + at // columns) * width + left + at % columns: x for at, x in row.items()}
-                for row in solved[key].to_dod().values()
+                for row in between(in_part, out_part)
             ]
     # Pairs of summands share no entries, so sorting by pivot gives the whole's echelon form.
     kernels.sort(key=min)
