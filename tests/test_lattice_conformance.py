@@ -245,3 +245,23 @@ def test_layers_trace_whole(name):
     compiled = torch.compile(layer, fullgraph=True, backend="eager")
     assert error(compiled(x), layer(x)) < EXACT
     assert package(name).check_equivariance(layer, x, verbose=False).passed
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_nan_outside_the_hexagon_is_never_read(channels_last):
+    _, layer = make("C3", 0, 2, 2, backend="torch")
+    x = image(layer, 2, (5, 5), channels_last)
+    expected = layer(x)
+    x[..., 0, 0] = torch.nan
+    y = layer(x.requires_grad_())
+    assert torch.equal(y, expected) and y.stride() == x.stride()
+    y.square().sum().backward()
+    assert layer.weight.grad.isfinite().all() and x.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_vmap_takes_a_stride_that_averages(transposed):
+    _, layer = make("T", 0, 1, 1, stride=2, transposed=transposed)
+    x = image(layer, 2, (3, 3, 3))
+    layer.backend, expected = "torch", torch.vmap(layer)(x)
+    assert error(layer(x), expected) < 1e-12

@@ -6,7 +6,7 @@ wraps round. So everything keeps to the hexagon, unless the padding is circular.
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -15,6 +15,8 @@ from . import fields
 from .backends import is_recorded, is_transformed
 from .convolution import GridConv
 from .windows import Sizes
+
+_SELECT = torch.ops.aten.threshold_backward.default
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,16 +50,20 @@ def _hexagon(side: int, device: torch.device) -> Tensor:
 
 
 @cache  # a captured CUDA graph keeps these addresses
-def _kept_factors(side: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+def _kept_hexagon(side: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     with torch.inference_mode(False):
         return _hexagon(side, device).to(dtype)
 
 
-def _factors(x: Tensor) -> Tensor:
-    """Return the hexagon as ones among zeros. Multiplying is several times as fast as `where`."""
+def _masked(x: Tensor) -> Tensor:
+    """Put zeros outside the hexagon, whatever is there. A product would keep a NaN."""
+    side = x.shape[-1]
     if is_recorded() or is_transformed() or type(x) is not Tensor:
-        return _hexagon(x.shape[-1], x.device).to(x.dtype)
-    return _kept_factors(x.shape[-1], x.dtype, x.device)
+        return x.where(_hexagon(side, x.device), 0)
+    if not x.is_cpu:
+        return x.where(_kept_hexagon(side, torch.bool, x.device), 0)
+    # This selects too, and unlike `where` it is vectorised.
+    return cast(Tensor, _SELECT(x, _kept_hexagon(side, x.dtype, x.device), 0))
 
 
 def _check_size(size: Sizes, user: str) -> None:
@@ -110,5 +116,4 @@ class HexagonalConv(GridConv):
                     f"hexagonal grid has an odd size, got {self.stride[0]}."
                 )
             return super()._convolve(x, output_size)
-        y = super()._convolve(x * _factors(x), output_size)
-        return y * _factors(y)
+        return _masked(super()._convolve(_masked(x), output_size))
