@@ -21,7 +21,7 @@ from triton.runtime import driver
 
 from generated import globe
 
-from .helpers import image, make_layer, runtime_of
+from .helpers import image, load_sharing_runtime, make_layer, runtime_of
 
 TARGETS = {  # with the shared memory that a block may use
     "sm_80": (GPUTarget("cuda", 80, 32), 166912),
@@ -95,26 +95,38 @@ def describe(source, metadata, binary):
     }
 
 
-def compile_layer(recorder, kind, fields, dtype, channels_last):
-    torch.backends.cudnn.conv.fp32_precision = "tf32" if dtype == "tf32" else "ieee"
-    dtype = getattr(torch, dtype.replace("tf32", "float32"))
+def _layer_and_input(kind, fields, channels_last):
+    """A kind is a square grid's, "C6" for the globe's, or a spec with the one layer `L0`."""
+    if isinstance(kind, dict):
+        layer = load_sharing_runtime(kind).L0(*fields)
+        size = (9,) * len(layer.plan.stencil)
+        window = layer._window if size else runtime_of(layer)("linear").point_window()
+        return layer, window, image(layer, 32, size or (1, 1), channels_last)
     if kind[0] == "C6":
         layer = globe.Conv(*fields)
         window = runtime_of(layer)("icosahedral.charts").ChartWindow((7,), (1,))
-        x = image(layer, 2, (1, 162), channels_last).to(dtype)
-    else:
-        layer = make_layer((*kind[:3], tuple(kind[3])), *fields)
-        window, size = layer._window, (15, 13) if fields[0] % 16 else (16, 16)
-        x = image(layer, 2, size, channels_last).to(dtype)
-    weight, runtime = layer.weight.detach(), runtime_of(layer)
-    conv = runtime("contraction").Convolution(layer.plan, window, channels_last)
+        return layer, window, image(layer, 2, (1, 162), channels_last)
+    layer = make_layer((*kind[:3], tuple(kind[3])), *fields)
+    size = (15, 13) if fields[0] % 16 else (16, 16)
+    return layer, layer._window, image(layer, 2, size, channels_last)
+
+
+def compile_layer(recorder, kind, fields, dtype, channels_last):
+    torch.backends.cudnn.conv.fp32_precision = "tf32" if dtype == "tf32" else "ieee"
+    layer, window, x = _layer_and_input(kind, fields, channels_last)
+    x = x.to(getattr(torch, dtype.replace("tf32", "float32")))
+    plan, weight, bias = layer.plan, layer.weight.detach(), layer.dense_bias()
+    if restricted := layer._restricted("triton"):
+        plan, (x, weight, bias) = restricted.plan, restricted.operands(x, weight, bias)
+    conv = runtime_of(layer)("contraction").Convolution(plan, window, channels_last)
     # Between equal features, the forward program's gradient repeats the adjoint's code.
-    all_needs = [(True, True, True)] + [(False, True, False)] * (kind[1] != kind[2])
+    are_equal = layer.plan.source.name == layer.plan.target.name
+    all_needs = [(True, True, True)] + [(False, True, False)] * (not are_equal)
     for number, backend in enumerate(layer.operators.backend("triton").candidates(x)):
         passes = []
         for _ in range(2):
             recorder.calls = []
-            y = backend.forward(conv, x, weight, layer.dense_bias())
+            y = backend.forward(conv, x, weight, bias)
             for needs in all_needs:
                 backend.backward(conv, y, x, weight, needs)
             passes.append(recorder.calls)
