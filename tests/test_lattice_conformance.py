@@ -254,9 +254,11 @@ def test_a_nan_outside_the_hexagon_is_never_read(channels_last):
     expected = layer(x)
     x[..., 0, 0] = torch.nan
     y = layer(x.requires_grad_())
-    assert torch.equal(y, expected) and y.stride() == x.stride()
+    assert torch.equal(y, expected)
+    assert y.stride() == x.stride()
     y.square().sum().backward()
-    assert layer.weight.grad.isfinite().all() and x.grad.isfinite().all()
+    assert layer.weight.grad.isfinite().all()
+    assert x.grad.isfinite().all()
 
 
 @pytest.mark.parametrize("transposed", [False, True])
