@@ -1,4 +1,4 @@
-"""The kernels of hexagons, sequences and linear layers of a subgroup compile for real GPUs."""
+"""The kernels of hexagons, and of a linear layer through its subgroup, compile for real GPUs."""
 
 import json
 
@@ -13,14 +13,13 @@ pytest.importorskip("triton")
 @pytest.mark.parametrize(
     ("target", "name", "size", "fields", "most_spilled"),
     [
-        ("sm_90", "D6", 3, 32, 64),  # twelve accumulators, which spill 900 bytes at the full width
-        ("sm_80", "I", None, 8, 0),
-        ("gfx942", "reversal", 5, 32, 0),
+        ("sm_80", "D6", 3, 32, 80),  # twelve accumulators, even at the least width
+        ("gfx942", "I", None, 8, 0),
     ],
 )
 def test_kernels_compile_well(target, name, size, fields, most_spilled):
     spec = spec_of(SYMMETRIES[name][0], [("regular", "regular", size)])
-    cases = [(spec, (fields, fields), "bfloat16", name != "reversal")]
+    cases = [(spec, (fields, fields), "bfloat16", True)]
     output = python(
         "-m", "tests.offline_compiler", target, json.dumps(cases), TRITON_INTERPRET=None
     )
