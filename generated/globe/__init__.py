@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="4ee799929d9f8200",
+    digest="ae4cb767cf0cd65f",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

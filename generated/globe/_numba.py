@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "4ee799929d9f8200"
+DIGEST = "ae4cb767cf0cd65f"
 
 
 def trivial_6_to_irreps(x0, x1, x2, x3, x4, x5):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "4ee799929d9f8200"
+DIGEST = "ae4cb767cf0cd65f"
 
 
 @triton.jit

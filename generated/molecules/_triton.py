@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "7ec49f5dad289218"
+DIGEST = "d7e2cae43572784c"
 
 
 @triton.jit

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="dd24040ef82045c3",
+    digest="4f8ffdf1e1a74930",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "dd24040ef82045c3"
+DIGEST = "4f8ffdf1e1a74930"
 
 
 def trivial_4_to_irreps(x0, x1, x2, x3):

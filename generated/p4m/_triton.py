@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "dd24040ef82045c3"
+DIGEST = "4f8ffdf1e1a74930"
 
 
 @triton.jit

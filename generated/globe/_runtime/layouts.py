@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from .backends import is_transformed
 from .windows import Sizes
 
 
@@ -27,6 +28,8 @@ def allocate(like: Tensor, channels: int, size: Sizes, channels_last: bool) -> T
 
 def in_layout(x: Tensor, channels_last: bool) -> Tensor:
     """Return `x` in a layout, copying only if it is in another."""
+    if channels_last and is_transformed():  # vmap knows only the default memory format
+        return x.movedim(1, -1).contiguous().movedim(-1, 1)
     return x.contiguous(memory_format=_memory_format(x, channels_last))
 
 

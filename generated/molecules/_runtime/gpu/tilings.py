@@ -8,6 +8,9 @@ import triton
 
 from ..integers import next_power_of_2
 
+_MOST_FULL_TILES = 8
+"""Accumulators of the full width that fit in registers."""
+
 
 class Tile(NamedTuple):
     """One kernel's share of a product, and how it is compiled.
@@ -23,9 +26,10 @@ class Tile(NamedTuple):
     ahead: bool
     residents: int = 2
 
-    def fitted(self, target_fields: int) -> "Tile":
-        """Shrink to a narrow layer. A product needs at least 16 on each side."""
-        return self._replace(targets=min(self.targets, max(16, next_power_of_2(target_fields))))
+    def fitted(self, target_fields: int, accumulators: int) -> "Tile":
+        """Shrink to a narrow layer, or to many accumulators. A product needs 16 on each side."""
+        needed = next_power_of_2(target_fields) if accumulators <= _MOST_FULL_TILES else 0
+        return self._replace(targets=min(self.targets, max(16, needed)))
 
     def arguments(self) -> dict[str, int]:
         """Return the keywords of a launch."""

@@ -147,7 +147,8 @@ class _Schedule:
     """Stages the source as rows once, for both of the kernels that gather from it."""
 
     def __init__(self, setting: _Setting, tiling: Tiling, work: Contraction) -> None:
-        convolve, correlate = (tile.fitted(setting.targets) for tile in tiling)
+        accumulators = max(len(butterfly.slots) for butterfly in work.program.target)
+        convolve, correlate = (tile.fitted(setting.targets, accumulators) for tile in tiling)
         source, dimension = work.source, work.program.source_dimension
         self._rows = setting.rows * _CHUNK
         self._origins = round_up(setting.nodes, convolve.height)
