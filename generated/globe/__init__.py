@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="23eabf72d16eb731",
+    digest="ff021c0e4f249944",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "23eabf72d16eb731"
+DIGEST = "ff021c0e4f249944"
 
 
 @triton.jit

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="b5823f435f5ca34b",
+    digest="6ba44224c6f275f8",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

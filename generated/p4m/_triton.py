@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "b5823f435f5ca34b"
+DIGEST = "6ba44224c6f275f8"
 
 
 @triton.jit
