@@ -18,7 +18,7 @@ JOBS = {  # the extra to install, and the commands. Further arguments go to the 
     "sphere": ("examples", [["python", "-m", "examples.spherical_digits"]]),
     **{
         name: ("examples", [["python", "-m", f"examples.{name}"]])
-        for name in ("resnet", "unet", "polycubes", "motifs", "force_field")
+        for name in ("resnet", "unet", "polycubes", "motifs", "textures", "force_field")
     },
     "test": ("dev", [["python", "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4"]]),
     "lint": (

@@ -53,6 +53,11 @@ _COMMANDS = {
         "trials.groupoids:verify_groupoid_layers",
         "trials.groupoids:bench_groupoid_layers",
     ),
+    "mesh": _Commands(
+        "report.framed:FramedReport",
+        "trials.meshes:verify_mesh_layers",
+        "trials.meshes:bench_mesh_layers",
+    ),
     "points": _Commands(
         "report.framed:FramedReport",
         "trials.points:verify_point_layers",

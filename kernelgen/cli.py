@@ -98,7 +98,7 @@ def bench(
         int | None,
         typer.Option(help="The side of the images.", show_default="by the number of axes"),
     ] = None,
-    level: Annotated[int, typer.Option(help="The level of the icosahedral grid.")] = 4,
+    level: Annotated[int, typer.Option(help="The level of the icosahedral grid or mesh.")] = 4,
     device: Annotated[str | None, typer.Option(show_default="cuda if there is one")] = None,
     dtype: Annotated[str, typer.Option(help="float32, float64, bfloat16 or float16.")] = "float32",
     as_json: Json = False,

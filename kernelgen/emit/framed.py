@@ -29,6 +29,19 @@ _SURFACES = {
             "framed.fields": ("FieldType", "cat"),
         },
     ),
+    "mesh": _Surface(
+        (("mesh.layers", "MeshConv"), ("mesh.prepared", "mesh_of")),
+        {
+            "checking.meshes": ("check_equivariance",),
+            "drawing.meshes": ("draw_filters",),
+            "mesh.fields": ("FieldType",),
+            "mesh.prepared": ("Mesh", "batch"),
+            "network.nonlinearities": ("FieldDropout", "Gate", "NormNonlinearity"),
+            "network.sample_norms": ("GroupNorm", "LayerNorm"),
+            "normalisation": ("BatchNorm",),
+            "pooling": ("GroupPool",),
+        },
+    ),
 }
 _RESERVED = ("prepare",)
 

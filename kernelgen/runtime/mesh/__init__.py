@@ -1,0 +1,1 @@
+"""Gauge equivariant layers on triangle meshes."""
