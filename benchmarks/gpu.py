@@ -19,7 +19,7 @@ import torch
 
 from kernelgen.trials.measuring import hardware
 
-from . import points
+from . import lattices, mesh_layers, points
 from .graph_layers import Case, against_peers
 from .icosahedral import against_charts
 from .layers import Results, Row, against_conv2d, against_expansion
@@ -27,12 +27,19 @@ from .layers import Results, Row, against_conv2d, against_expansion
 TARGETS = {256: 2.0, 512: 2.0, 128: 1.3, 64: 1.0}
 GRAPH_TARGETS = {16: 5.0, 64: 5.0}
 ICOSAHEDRAL_TARGET = 2.0
+VOLUME_TARGET = 3.0
+MESH_TARGET = 5.0
 
 _RANDOM_CASES = 24
 _WORKERS = min(os.cpu_count() or 1, 16)
 _BYTES_FOR_A_WORKER = 4 * 2**30
 _TESTS = "gpu", "triton", "graph_triton", "sphere_triton", "point_triton"
-_CHECKS = [*(f"tests/test_{name}.py" for name in _TESTS), "-m", "not slow_to_compile"]
+_CHECKS = [
+    *(f"tests/test_{name}.py" for name in _TESTS),
+    "tests/test_lattice_conformance.py::test_triton",
+    "-m",
+    "not slow_to_compile",
+]
 
 Job = Callable[[], Iterator[Row]]
 
@@ -79,6 +86,17 @@ def jobs(options: argparse.Namespace) -> dict[str, list[Job]]:
         partial(_on_points, degree, mixing, options.batch, half.float())
         for mixing in points.FIELDS
         for degree in points.TARGETS
+    ]
+    tables["TF32 on meshes"] = [
+        partial(mesh_layers.against_plain, [("SO2", "Conv", f, f, 7)], MESH_TARGET, half.float())
+        for f in (16, 64)
+    ]
+    tables["bfloat16 against conv3d"] = [
+        partial(
+            lattices.against_dense, name, [width], [(options.batch // 32, 24)], VOLUME_TARGET, half
+        )
+        for name in ("O", "Oh")
+        for width in (192, 384)
     ]
     tables["bfloat16 against expanding the filter"] = [
         partial(against_expansion, first + 3, 0, half, first)

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="6ba44224c6f275f8",
+    digest="6ec13d84ef588d1b",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

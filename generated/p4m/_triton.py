@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "6ba44224c6f275f8"
+DIGEST = "6ec13d84ef588d1b"
 
 
 @triton.jit

@@ -114,7 +114,9 @@ class _Side:
 def _maps(source: Representation, irrep: Representation, group: FiniteGroup) -> list[Matrix]:
     """Solve once for both programs, both sides and every layer of a group."""
     solved = _SOLVED.setdefault(group, {})
-    key = irrep, source.dimension, *(frozen(source.matrix(g)) for g in group.generators)
+    # The key holds no representation, which would keep its group alive.
+    matrices = (frozen(part.matrix(g)) for part in (source, irrep) for g in group.generators)
+    key = source.dimension, *matrices
     if key not in solved:
         solved[key] = unflatten(equivariant_maps(source, irrep, group), source.dimension)
     return solved[key]

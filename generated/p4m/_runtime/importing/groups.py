@@ -63,8 +63,8 @@ def placed(escnn_type: Any, space: Any) -> Any:
         group = escnn_type.fibergroup
         if type(group).__name__ == "DihedralGroup" and not escnn_type.gspace.dimensionality:
             raise ValueError(
-                f"with no space, {group.name} does not say where its mirrors lie. Pass space=, the "
-                "gspace of the convolutions before it, or any gspace of that group if there are none."
+                f"with no space, {group.name} does not say where its mirrors lie. Pass space=, "
+                "the gspace of the convolutions before it, or if there are none any of that group."
             )
         return escnn_type
     if getattr(space, "fibergroup", None) != escnn_type.fibergroup:
