@@ -167,3 +167,13 @@ def test_the_example_learns_from_a_file(tmp_path, monkeypatch, capsys):
     ours, isotropic = re.findall(r"accuracy ([\d.]+)%.* by (\S+)", capsys.readouterr().out)
     assert float(ours[0]) > max(float(isotropic[0]), 65)
     assert float(ours[1]) < 1e-5
+
+
+def test_torch_func_on_the_default_back_end_leaves_the_mesh_usable():
+    layer, mesh = make(CONV, 2, 2, backend="auto"), package(CONV).prepare(*bowl())
+    x = noise(2, 12, 10).requires_grad_()
+
+    def loss(x):
+        return layer(x, mesh).square().sum()
+
+    assert error(torch.func.grad(loss)(x), torch.autograd.grad(loss(x), x)[0]) < 1e-12

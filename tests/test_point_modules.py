@@ -146,7 +146,9 @@ def test_autocast_rounds_only_the_result(layer):
     assert torch.autograd.grad(y.sum(), layer.weight)[0].dtype == torch.float32
 
 
-def test_transforms_and_forward_mode(layer):
+@pytest.mark.parametrize("backend", ["torch", "auto"])
+def test_transforms_and_forward_mode(layer, backend):
+    layer.backend = backend
     x, edge_index, vectors, radial = cloud(layer, edges=4)
 
     def energy(vectors):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.func import debug_unwrap
 
 from ..forms import Operands, packed
 from .plan import Kernel
@@ -32,7 +33,9 @@ class Links:
     """Each edge's source and target, as int64 below `counts`. Kernels trust them."""
 
     def __init__(self, sources: Tensor, targets: Tensor, counts: tuple[int, int]) -> None:
-        self.ends, self.counts = (sources.contiguous(), targets.contiguous()), counts
+        # `torch.func` wraps even indices, and a wrapper has no address. They are never batched.
+        self.ends = debug_unwrap(sources.contiguous()), debug_unwrap(targets.contiguous())
+        self.counts = counts
 
     def __len__(self) -> int:
         return len(self.ends[0])
