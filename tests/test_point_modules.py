@@ -3,6 +3,7 @@
 import copy
 import pickle
 import re
+import sys
 import sysconfig
 
 import ase.io
@@ -281,3 +282,17 @@ def test_the_force_field_starts_as_its_twin_in_e3nn_and_learns(tmp_path, monkeyp
     assert max(map(error, twin(data), model(data))) < 1e-5
     check = force_field.package("atoms").check_equivariance
     assert check(twin, data, out_type=["invariant", "vectors"], training=False)
+
+
+def test_gates_made_again_in_the_backward_pass_are_those_of_the_call(monkeypatch):
+    layer = make(CONV, 2, 2, 2, message="gated", backend="torch")
+    inputs = cloud(layer)
+    others = {name: torch.randn_like(p).requires_grad_() for name, p in layer.named_parameters()}
+
+    def gradients():
+        y = torch.func.functional_call(layer, others, inputs)
+        return torch.autograd.grad(y.square().sum(), [*others.values()])
+
+    whole = gradients()
+    monkeypatch.setattr(sys.modules[layer._through.__module__], "_VALUES_IN_A_CHUNK", 64)
+    assert max(map(error, gradients(), whole)) < EXACT

@@ -211,17 +211,21 @@ class PointConv(FramedLayer):
         ]
         visible = x.new_tensor(scalars)[:, None] if are_points else None
         if self.message == "gated":
-            return self._through_in_chunks(partial(self._gated, visible), x, weight, edges)
+            # The backward pass calls it again, when `functional_call` has put other gates back.
+            gated = partial(self._gated, self.gate, self.gate_bias, visible)
+            return self._through_in_chunks(gated, x, weight, edges)
         module: Callable[[Tensor], Tensor] = partial(self._symmetrised, self._in_own_layout)
         if visible is not None:
             return self._through(lambda m: module(m * visible) * visible, x, weight, edges)
         return self._through(module, x, weight, edges)
 
-    def _gated(self, visible: Tensor | None, messages: Tensor) -> Tensor:
+    def _gated(
+        self, gate: Tensor, bias: Tensor, visible: Tensor | None, messages: Tensor
+    ) -> Tensor:
         steady = (messages if visible is None else messages * visible)[:, list(self.plan.steady)]
-        gates = (steady[:, :, None] * self.gate.to(steady)).sum(1) + self.gate_bias.to(steady)
+        gates = (steady[:, :, None] * gate.to(steady)).sum(1) + bias.to(steady)
         parts = zip(self.out_type.unstacked(messages), gates.sigmoid().unbind(1), strict=True)
-        return torch.cat([part * gate[:, None] for part, gate in parts], 1)
+        return torch.cat([part * share[:, None] for part, share in parts], 1)
 
     def _in_own_layout(self, messages: Tensor) -> Tensor:
         kind = self.message_type
