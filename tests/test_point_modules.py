@@ -296,3 +296,15 @@ def test_gates_made_again_in_the_backward_pass_are_those_of_the_call(monkeypatch
     whole = gradients()
     monkeypatch.setattr(sys.modules[layer._through.__module__], "_VALUES_IN_A_CHUNK", 64)
     assert max(map(error, gradients(), whole)) < EXACT
+
+
+@pytest.mark.parametrize("kind", KINDS[3:])
+@pytest.mark.parametrize("points", [1, 11])
+def test_a_module_with_statistics_sees_edges_of_no_length_with_the_others(kind, points):
+    norm = nn.BatchNorm1d(make(kind, 2, 2, 2).message_type.size, dtype=torch.float64)
+    layer = make(kind, 2, 2, 2, message=norm, backend="torch")
+    inputs = cloud(layer, edges=11)
+    inputs[2][:points] = 0
+    layer(*inputs)
+    assert norm.num_batches_tracked == 1
+    assert symmetry_error(kind, layer, inputs) < EXACT

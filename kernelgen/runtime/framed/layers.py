@@ -95,18 +95,28 @@ class FramedLayer(BasisModule[None]):
         self, function: Callable[[Tensor], Tensor], x: Tensor, weight: Tensor, edges: Edges
     ) -> Tensor:
         """Apply a function to each message [edges, components, fields] in its frame, then sum."""
-        (sources, targets), counts, count = edges.links.ends, edges.links.counts, len(edges.links)
-        each, still = (
-            torch.arange(count, device=x.device),
-            identity_frames(self.plan.space, count, x),
-        )
-        apart = edges._replace(links=Links(sources, each, (counts[0], count)), target_frames=still)
-        messages = function(self._summed(self.plan.kernel, x, weight, apart))
-        ones = x.new_ones(count, 1)
-        together = Edges(Links(each, targets, (count, counts[1])), still, edges.target_frames, ones)
+        return self._carried(function(self._in_frames(x, weight, edges)), edges)
+
+    def _in_frames(self, x: Tensor, weight: Tensor, edges: Edges) -> Tensor:
+        """Return each edge's message in its frame."""
+        links, count = edges.links, len(edges.links)
+        apart = Links(links.ends[0], torch.arange(count, device=x.device), (links.counts[0], count))
+        still = identity_frames(self.plan.space, count, x)
         return self._summed(
-            self.plan.carry, messages, x.new_ones(1, 1, messages.shape[2]), together
+            self.plan.kernel, x, weight, edges._replace(links=apart, target_frames=still)
         )
+
+    def _carried(self, messages: Tensor, edges: Edges) -> Tensor:
+        """Turn messages back from their frames, and sum them at their targets."""
+        links, (count, _, fields) = edges.links, messages.shape
+        each = torch.arange(count, device=messages.device)
+        together = Edges(
+            Links(each, links.ends[1], (count, links.counts[1])),
+            identity_frames(self.plan.space, count, messages),
+            edges.target_frames,
+            messages.new_ones(count, 1),
+        )
+        return self._summed(self.plan.carry, messages, messages.new_ones(1, 1, fields), together)
 
     def _through_in_chunks(
         self, function: Callable[[Tensor], Tensor], x: Tensor, weight: Tensor, edges: Edges

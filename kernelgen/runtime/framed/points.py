@@ -1,7 +1,7 @@
 """The module behind every generated layer of points."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from math import sqrt
 from typing import Any
@@ -193,31 +193,35 @@ class PointConv(FramedLayer):
     def _messages(self, x: Tensor, weight: Tensor, edges: Edges, geometry: Geometry) -> Tensor:
         """An edge of no length has every symmetry, and so only a part of the kernel."""
         if not geometry.has_points:
-            return self._sum(x, weight, edges, False)
+            return self._sum(x, weight, edges, None)
         shape, rows, columns, values = self.plan.projection
         projection = weight.new_zeros(shape)
         projection[list(rows), list(columns)] = weight.new_tensor(values)
         projected = (projection @ weight.flatten(1)).view_as(weight)
         lines, points = (_only(edges, flags) for flags in (~geometry.is_point, geometry.is_point))
-        return self._sum(x, weight, lines, False) + self._sum(x, projected, points, True)
-
-    def _sum(self, x: Tensor, weight: Tensor, edges: Edges, are_points: bool) -> Tensor:
-        if self.message is None or not len(edges.links):
-            return self._summed(self.plan.kernel, x, weight, edges)
         # Without a direction, only scalars are the same in every frame.
         irreps = self.plan.kernel.target.irreps
-        scalars = [
-            not (irrep.degree or irrep.is_pseudo) for irrep in irreps for _ in range(irrep.size)
-        ]
-        visible = x.new_tensor(scalars)[:, None] if are_points else None
+        visible = x.new_tensor(
+            [[not (i.degree or i.is_pseudo)] for i in irreps for _ in range(i.size)]
+        )
+        if not isinstance(self.message, nn.Module):
+            return self._sum(x, weight, lines, None) + self._sum(x, projected, points, visible)
+        # One call, so that a module with statistics sees all edges together.
+        given = self._in_frames(x, weight, lines), self._in_frames(x, projected, points) * visible
+        found, count = self._by_module(torch.cat(given)), len(lines.links)
+        return self._carried(found[:count], lines) + self._carried(found[count:] * visible, points)
+
+    def _sum(self, x: Tensor, weight: Tensor, edges: Edges, visible: Tensor | None) -> Tensor:
+        if self.message is None or not len(edges.links):
+            return self._summed(self.plan.kernel, x, weight, edges)
         if self.message == "gated":
             # The backward pass calls it again, when `functional_call` has put other gates back.
             gated = partial(self._gated, self.gate, self.gate_bias, visible)
             return self._through_in_chunks(gated, x, weight, edges)
-        module: Callable[[Tensor], Tensor] = partial(self._symmetrised, self._in_own_layout)
-        if visible is not None:
-            return self._through(lambda m: module(m * visible) * visible, x, weight, edges)
-        return self._through(module, x, weight, edges)
+        return self._through(self._by_module, x, weight, edges)
+
+    def _by_module(self, messages: Tensor) -> Tensor:
+        return self._symmetrised(self._in_own_layout, messages)
 
     def _gated(
         self, gate: Tensor, bias: Tensor, visible: Tensor | None, messages: Tensor
