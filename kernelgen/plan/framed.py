@@ -1,6 +1,7 @@
 """Plan the layers of points and meshes, and the polynomials that give an edge's frame."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, product
 
@@ -133,12 +134,14 @@ def _dense(kernel: BasisKernel, source: Irreps, target: Irreps) -> tuple[tuple[i
 
 def _projection(edge: Sequence[BasisKernel], node: Sequence[BasisKernel]) -> Sparse:
     """Project on the node's kernels that the edge's span. Each basis has orthogonal members."""
+    between = defaultdict(list)
+    for weight, kernel in enumerate(edge):
+        between[kernel.source, kernel.target].append((weight, kernel))
     found = []
     for whole in node:
         shares = {
             weight: share
-            for weight, kernel in enumerate(edge)
-            if kernel[:2] == whole[:2]
+            for weight, kernel in between[whole.source, whole.target]
             if (share := sum(x * whole.entries.get(at, 0) for at, x in kernel.entries.items()))
         }
         # Under max_m, the edge's kernels may not span it. Then nothing that they span is invariant.
