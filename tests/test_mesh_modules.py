@@ -13,6 +13,7 @@ from torch import nn
 import kernelgen
 from kernelgen.trials.plain_mesh import PlainLayer, icosphere
 
+from . import point_helpers
 from .helpers import ROOT, error, load_sharing_runtime, python
 from .mesh_helpers import CONV, MIRRORED, bowl, make, mesh_spec, moebius, noise, package
 
@@ -177,3 +178,12 @@ def test_torch_func_on_the_default_back_end_leaves_the_mesh_usable():
         return layer(x, mesh).square().sum()
 
     assert error(torch.func.grad(loss)(x), torch.autograd.grad(loss(x), x)[0]) < 1e-12
+
+
+def test_a_mesh_is_not_moved_by_assignment_nor_taken_for_edges():
+    mesh = package(CONV).prepare(*bowl())
+    with pytest.raises(AttributeError, match="with_vertices"):
+        mesh.vertices = noise(12, 3)
+    layer = point_helpers.make(CONV, 1, 1, 1)
+    with pytest.raises(TypeError, match=r"edge_index must be a torch\.Tensor, got Mesh"):
+        layer(noise(12, 5), mesh, noise(60, 1))

@@ -308,3 +308,9 @@ def test_a_module_with_statistics_sees_edges_of_no_length_with_the_others(kind, 
     layer(*inputs)
     assert norm.num_batches_tracked == 1
     assert symmetry_error(kind, layer, inputs) < EXACT
+
+
+def test_batched_gradients_are_refused_with_a_way_that_works(layer):
+    x, *rest = cloud(layer)
+    with pytest.raises(NotImplementedError, match=r"vectorize=True.*torch\.func\.jacrev"):
+        torch.autograd.functional.jacobian(lambda x: layer(x, *rest), x, vectorize=True)

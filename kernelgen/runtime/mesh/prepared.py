@@ -1,7 +1,7 @@
 """A mesh, checked and given its frames once for all layers."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -25,11 +25,7 @@ from .topology import Topology, joined, topology_of
 
 
 class Mesh:
-    """What `prepare` returns. All that it holds can be differentiated by the vertices.
-
-    Attributes:
-        vertices: [vertices, 3], in float32 or float64.
-    """
+    """What `prepare` returns. All that it holds can be differentiated by the vertices."""
 
     def __init__(
         self,
@@ -39,7 +35,8 @@ class Mesh:
         turns: Tensor | None,
         geometry: Geometry | None = None,
     ) -> None:
-        self.space, self.vertices, self._topology, self._turns = space, vertices, topology, turns
+        self.space, self._topology, self._turns = space, topology, turns
+        vars(self)["vertices"] = vertices
         if geometry is None:
             geometry = geometry_of(topology, planes_of(topology, vertices), turns, space.degree)
         self._geometry = geometry
@@ -49,6 +46,15 @@ class Mesh:
             f"Mesh({len(self.vertices)} vertices, {len(self._topology.faces)} faces, "
             f"{self.space.group}, {self.vertices.dtype}, {self.vertices.device})"
         )
+
+    @property
+    def vertices(self) -> Tensor:
+        """The positions [vertices, 3], in float32 or float64."""
+        return cast(Tensor, vars(self)["vertices"])
+
+    @vertices.setter
+    def vertices(self, _: Tensor) -> None:
+        raise AttributeError("a mesh's frames would not follow. Use mesh.with_vertices(vertices).")
 
     @property
     def faces(self) -> Tensor:
