@@ -40,14 +40,14 @@ class Topology:
 
     def links(self, copies: int) -> Links:
         """Return the edges of some copies of the mesh. They stay sorted for other layers."""
-        if copies not in self._links:
+        if (links := self._links.get(copies)) is None:  # another thread may clear them
             count, ends = len(self.batch), (self.sources, self.targets)
             if copies != 1:
                 firsts = torch.arange(copies, device=self.batch.device)[:, None] * count
                 ends = (ends[0] + firsts).flatten(), (ends[1] + firsts).flatten()
                 self._links.clear()  # each size of batch would otherwise stay for good
-            self._links[copies] = Links(*ends, (copies * count, copies * count))
-        return self._links[copies]
+            links = self._links[copies] = Links(*ends, (copies * count, copies * count))
+        return links
 
     def to(self, device: torch.device) -> "Topology":
         """Return the same on a device."""
