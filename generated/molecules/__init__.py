@@ -33,7 +33,7 @@ __all__ = [
     "prepare",
 ]
 
-_PACKAGE = _Package(__name__, __file__, digest="d7e2cae43572784c")
+_PACKAGE = _Package(__name__, __file__, digest="5fce5c1ff56d2e64")
 
 
 def prepare(edge_index, num_nodes=None, *, node_labels=None, edge_labels=None, batch=None):

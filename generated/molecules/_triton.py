@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "d7e2cae43572784c"
+DIGEST = "5fce5c1ff56d2e64"
 
 
 @triton.jit

@@ -59,6 +59,11 @@ class _Derivative(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        if torch._C._functorch.is_legacy_batchedtensor(gradient):
+            raise NotImplementedError(
+                "this layer does not support vectorize=True or is_grads_batched=True. Use "
+                "torch.func.jacrev or torch.func.hessian, or torch.vmap over torch.autograd.grad."
+            )
         operands = _with(ctx.saved_tensors, ctx.hole, gradient)
         holes = [hole for hole, is_needed in enumerate(ctx.needs_input_grad[2:]) if is_needed]
         is_last = not (torch.is_grad_enabled() or is_transformed())
