@@ -24,10 +24,10 @@ def test_init_build_check_and_force(run, tmp_path):
 
 def test_bad_input_exits_2_and_leaves_the_earlier_output(tmp_path):
     before = contents(kernelgen.build(P4M, tmp_path / "generated"))
-    (tmp_path / "spec.yaml").write_text(P4M.read_text().replace("D4", "D44"))
+    (tmp_path / "spec.yaml").write_text(P4M.read_text().replace("D4", "DD4"))
     result = python("-m", "kernelgen", "build", "spec.yaml", cwd=tmp_path, check=False)
     assert (result.returncode, result.stdout) == (2, "")
-    assert re.fullmatch(r"error: spec\.yaml:5:10: .*'D44'.*Did you mean 'D4'.*\n", result.stderr)
+    assert re.fullmatch(r"error: spec\.yaml:5:10: .*'DD4'.*Did you mean 'D4'.*\n", result.stderr)
     assert contents(tmp_path / "generated" / "p4m") == before
 
 

@@ -6,6 +6,7 @@ from torch import nn
 
 from kernelgen.pipeline import compile_spec
 from kernelgen.runtime.framed import layers
+from kernelgen.runtime.framed.form import SOURCE_FRAMES, TARGET_FRAMES, EdgeForm
 
 from . import point_oracle
 from .helpers import error
@@ -54,10 +55,10 @@ def test_values_and_derivatives_to_second_order(kind, backend):
         assert oracle_errors(kind, layer, cloud(layer, edges=6)).max() < EXACT, layer
 
 
-@pytest.mark.parametrize("mixing", ["nodes", "full"])
+@pytest.mark.parametrize(("mixing", "fields"), [("nodes", 32), ("full", 32), ("full", 5)])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, EXACT), (torch.float32, 1e-5)])
-def test_many_edges_on_several_threads_agree_with_torch(mixing, dtype, tolerance):
-    layer = make(CONV, 16, 32, 19, mixing=mixing, dtype=dtype)
+def test_many_edges_on_several_threads_agree_with_torch(mixing, fields, dtype, tolerance):
+    layer = make(CONV, 24, fields, 19, mixing=mixing, dtype=dtype)
     x, edge_index, vectors, radial = cloud(layer, nodes=40, edges=700)
     edge_index[1, :300] = 7  # a hub
     vectors = vectors + vectors.sign()  # short edges have huge second derivatives
@@ -192,3 +193,26 @@ def test_initial_weights_keep_the_variance_of_a_message(mixing):
     x, _, vectors, radial = cloud(layer, nodes=100, edges=100)
     y = layer(x, torch.arange(100).expand(2, -1), vectors, radial)
     assert all(abs(part.square().mean() - 1) < 0.2 for part in layer.out_type.split(y))
+
+
+def test_the_pass_for_forces_finds_only_the_frames_derivatives(monkeypatch):
+    layer, passes = make(CONV, 2, 2, 1, backend="torch"), []
+    x, edge_index, vectors, radial = cloud(layer)
+    energy = layer(x.requires_grad_(), edge_index, vectors.requires_grad_(), radial).sum()
+    find = EdgeForm.derivatives
+    monkeypatch.setattr(
+        EdgeForm, "derivatives", lambda form, *given: passes.append(given[0]) or find(form, *given)
+    )
+    torch.autograd.grad(energy, vectors, create_graph=True)
+    assert passes == [[SOURCE_FRAMES, TARGET_FRAMES]]
+
+
+def test_prepared_edges_cannot_be_changed_under_the_kernels():
+    layer = make(CONV, 2, 2, 1)
+    x, edge_index, vectors, radial = cloud(layer)
+    edges, before = (
+        package(CONV).prepare(edge_index, vectors),
+        layer(x, edge_index, vectors, radial),
+    )
+    edge_index.add_(1000), edges.edge_index.add_(1000)
+    assert torch.equal(layer(x, edges, radial), before)

@@ -7,6 +7,8 @@ import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from kernelgen.runtime.backends import Choice
+
 from .helpers import (
     CONV,
     HEAD,
@@ -176,7 +178,7 @@ def test_opcheck():
 def test_the_dense_candidate_matches_the_oracle(kind, channels_last, monkeypatch):
     """Too narrow for the fixed rule, so the registered operator runs the dense back end."""
     layer = triton_layer(kind, 3, 2, stride=2)
-    monkeypatch.setattr(type(layer), "_choose", lambda *_: ("auto", ""))
+    monkeypatch.setattr(type(layer), "_choose", lambda *_: Choice("auto", ""))
     x = image(layer, 2, (7, 6), channels_last)
     assert layer.explain(x).startswith("torch: a fixed rule")
     assert oracle_errors(kind, layer, x).max() < FLOAT32
@@ -218,7 +220,7 @@ def test_tracers_see_the_registered_operators():
 def test_the_tuner_times_once_for_a_bucket_and_keeps_the_fastest(monkeypatch, launched):
     torch.use_deterministic_algorithms(False)
     layer = triton_layer(HEAD, 2, 3)
-    monkeypatch.setattr(type(layer), "_choose", lambda *_: ("auto", ""))
+    monkeypatch.setattr(type(layer), "_choose", lambda *_: Choice("auto", ""))
     monkeypatch.setattr(runtime_of(layer)("gpu.tuning"), "_can_time", lambda x: True)
     assert layer.explain(image(layer, 4, (3, 3))).startswith("torch: timed at")
     assert launched

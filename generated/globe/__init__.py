@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="ff021c0e4f249944",
+    digest="619f07830b584c3e",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

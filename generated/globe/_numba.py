@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "ff021c0e4f249944"
+DIGEST = "619f07830b584c3e"
 
 
 def trivial_6_to_irreps(x0, x1, x2, x3, x4, x5):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "ff021c0e4f249944"
+DIGEST = "619f07830b584c3e"
 
 
 @triton.jit

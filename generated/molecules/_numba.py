@@ -8,7 +8,7 @@ edges. `lists` points at the rows of each edge's members, in the representative'
 from ._runtime.cpu.simd import at, indices, lanes, load, records, store
 from ._runtime.graph.cpu_backend import Mix
 
-DIGEST = "5fce5c1ff56d2e64"
+DIGEST = "1d57a10647089ea2"
 
 
 def gather_0_1_2(data, slots, width, count, lists):

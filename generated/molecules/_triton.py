@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "5fce5c1ff56d2e64"
+DIGEST = "1d57a10647089ea2"
 
 
 @triton.jit

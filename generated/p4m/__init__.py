@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="6ec13d84ef588d1b",
+    digest="e0ec7020ee81c9f3",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

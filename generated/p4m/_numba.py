@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "6ec13d84ef588d1b"
+DIGEST = "e0ec7020ee81c9f3"
 
 
 def trivial_4_to_irreps(x0, x1, x2, x3):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "6ec13d84ef588d1b"
+DIGEST = "e0ec7020ee81c9f3"
 
 
 @triton.jit

@@ -59,20 +59,59 @@ class _Derivative(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *_pulled_back(ctx, [(ctx.hole, gradient)])
+
+
+class _Derivatives(torch.autograd.Function):
+    """Several at once, for a form that shares their work."""
+
+    @staticmethod
+    def forward(ctx: Any, form: Any, holes: Sequence[int], *operands: Any) -> tuple[Tensor, ...]:
+        ctx.form, ctx.holes = form, holes
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*operands)
+        return tuple(form.derivatives(holes, operands))
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        given = [(h, g) for h, g in zip(ctx.holes, gradients, strict=True) if g is not None]
+        return None, None, *_pulled_back(ctx, given)
+
+
+def _pulled_back(ctx: Any, gradients: Sequence[tuple[int, Tensor]]) -> list[Tensor | None]:
+    """Return the gradient of each operand, given those of the derivatives by some holes."""
+    form, saved, totals = ctx.form, ctx.saved_tensors, dict[int, Tensor]()
+    needed = _needed(ctx, saved)
+    for filled, gradient in gradients:
         if torch._C._functorch.is_legacy_batchedtensor(gradient):
             raise NotImplementedError(
                 "this layer does not support vectorize=True or is_grads_batched=True. Use "
                 "torch.func.jacrev or torch.func.hessian, or torch.vmap over torch.autograd.grad."
             )
-        operands = _with(ctx.saved_tensors, ctx.hole, gradient)
-        holes = [hole for hole, is_needed in enumerate(ctx.needs_input_grad[2:]) if is_needed]
-        is_last = not (torch.is_grad_enabled() or is_transformed())
-        if is_last and hasattr(ctx.form, "derivatives"):
-            found = ctx.form.derivatives(holes, operands)
+        operands, holes = _with(saved, filled, gradient), [h for h in needed if h != filled]
+        if is_transformed() or not (holes and hasattr(form, "derivatives")):
+            found = [derivative(form, hole, _with(operands, hole, None)) for hole in holes]
+        elif torch.is_grad_enabled():
+            found = _Derivatives.apply(form, holes, *operands)  # type: ignore[no-untyped-call]
         else:
-            found = [derivative(ctx.form, hole, _with(operands, hole, None)) for hole in holes]
-        gradients = dict(zip(holes, found, strict=True))
-        return None, None, *map(gradients.get, range(len(operands)))
+            found = form.derivatives(holes, operands)
+        for hole, part in zip(holes, found, strict=True):
+            totals[hole] = totals[hole] + part if hole in totals else part
+    return [*map(totals.get, range(len(saved)))]
+
+
+def _needed(ctx: Any, operands: Operands) -> list[int]:
+    """List the operands whose gradients this pass uses. That for forces skips the weights'."""
+    places = [place for place, operand in enumerate(operands) if operand is not None]
+    nodes = zip(places, ctx.next_functions, strict=True)
+    return [place for place, (node, _) in nodes if node is not None and _will_run(node)]
+
+
+def _will_run(node: Any) -> bool:
+    try:
+        return bool(torch._C._will_engine_execute_node(node))
+    except RuntimeError:  # it declines to answer for a leaf that was asked for
+        return True
 
 
 class _Transformable(_Derivative):

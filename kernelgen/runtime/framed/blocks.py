@@ -1,7 +1,12 @@
-"""Weights that mix fields, as one dense matrix for each block of a kernel and radial feature."""
+"""Weights that mix fields, as dense matrices that give one side's slots from the other's.
+
+They lie end to end: for each block of the kernel and each `run` of radial features, a matrix
+[(other slot, field), (radial feature, slot, field)].
+"""
 
 from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,34 +14,51 @@ from .plan import Kernel
 
 
 @lru_cache(maxsize=256)
-def _tables(
-    kernel: Kernel, dtype: torch.dtype, device: torch.device
-) -> list[tuple[Tensor, Tensor]]:
-    """Return, for each block, its weights and their basis [weight, source slot, target slot]."""
-    tables, left, top = [], 0, 0
+def _rows(
+    kernel: Kernel,
+    end: int,
+    features: int,
+    run: int,
+    depth: int,
+    like: tuple[torch.dtype, torch.device],
+) -> tuple[Tensor, Tensor]:
+    """Return, for each row of fields in the matrices, the weight's that it copies, and a sign."""
+    weights, sources, targets, values = np.array(kernel.terms).T
+    tables = np.zeros((2, *(len(side.slots) for side in kernel.sides)), np.int64)
+    tables[:, sources, targets] = weights, values
+    places = np.arange(features).reshape(-1, 1, 1, run, 1) * depth + np.arange(depth)[:, None, None]
+    rows, signs, left, top = [], [], 0, 0
+    for width, height in kernel.blocks:
+        block = tables[:, left : left + width, top : top + height]
+        numbers, factors = (block if end else block.swapaxes(1, 2))[:, :, None, None]
+        both = np.broadcast_arrays(numbers * features * depth + places, factors)
+        rows.append(both[0].ravel())
+        signs.append(both[1].ravel())
+        left, top = left + width, top + height
     with torch.inference_mode(False):
-        for width, height in kernel.blocks:
-            terms = [term for term in kernel.terms if left <= term.source < left + width]
-            weights = sorted({term.weight for term in terms})
-            basis = torch.zeros(len(weights), width, height, dtype=dtype, device="cpu")
-            for weight, source, target, value in terms:
-                basis[weights.index(weight), source - left, target - top] = value
-            tables.append((torch.tensor(weights, device=device), basis.to(device)))
-            left, top = left + width, top + height
-    return tables
+        index, factor = (torch.from_numpy(np.concatenate(each)) for each in (rows, signs))
+        return index.to(like[1]), factor.to(like[1], like[0])[:, None]
 
 
-def expanded(kernel: Kernel, weight: Tensor) -> list[Tensor]:
-    """Return [radial feature, source slot and field, target slot and field] for each block."""
-    return [
-        torch.einsum("wst,wrio->rsito", basis, weight[weights]).flatten(3).flatten(1, 2)
-        for weights, basis in _tables(kernel, weight.dtype, weight.device)
-    ]
+def expanded(kernel: Kernel, weight: Tensor, end: int, run: int) -> Tensor:
+    """Return the matrices that give the source's slots, or the target's if `end` is 1."""
+    weight = weight if end else weight.mT
+    rows, signs = _rows(
+        kernel, end, weight.shape[1], run, weight.shape[2], (weight.dtype, weight.device)
+    )
+    return weight.flatten(0, 2).index_select(0, rows).mul_(signs).view(-1)
 
 
-def pull_back(kernel: Kernel, blocks: list[Tensor], gradient: Tensor) -> None:
-    """Add the blocks' gradients to the weight's."""
-    tables = _tables(kernel, gradient.dtype, gradient.device)
-    for block, (weights, basis) in zip(blocks, tables, strict=True):
-        parts = block.view(len(block), basis.shape[1], -1, basis.shape[2], gradient.shape[3])
-        gradient[weights] += torch.einsum("wst,rsito->wrio", basis, parts)
+def pull_back(kernel: Kernel, slopes: Tensor, run: int, gradient: Tensor) -> None:
+    """Add the derivative by the target's matrices to that by the weight."""
+    _, features, depth, fields = gradient.shape
+    rows, signs = _rows(kernel, 1, features, run, depth, (gradient.dtype, gradient.device))
+    add_rows(gradient.view(-1, fields), rows, slopes.view(-1, fields) * signs)
+
+
+def add_rows(total: Tensor, places: Tensor, rows: Tensor) -> None:
+    """Of torch's two ways, take the one that has a fixed order on this device."""
+    if total.is_cpu:
+        total.index_add_(0, places, rows)
+    else:
+        total.index_put_((places,), rows, accumulate=True)

@@ -15,9 +15,11 @@ from ..cpu.simd import (
     integers,
     lanes,
     load,
+    load_first,
     records,
     splat,
     store,
+    store_first,
     total,
 )
 from ..jit import inlined, subroutine
@@ -60,6 +62,7 @@ class Job(NamedTuple):
     bounds: int
     frame_pitch: int
     features: int
+    run: int
     radial: int
     radial_result: int
     blocks: int
@@ -162,62 +165,97 @@ def _weigh_fields(job: Job, places: Places, count: int, scratch: Pointer) -> Non
 
 @inlined
 def _mix_fields(job: Job, places: Places, count: int, scratch: Pointer) -> None:
-    """Each radial feature has a matrix for each block. No edge ever has one of its own."""
+    """One product serves a run of radial features. No edge ever has a matrix of its own."""
     source, target = job.source, job.target
     spare, pitch = at(scratch, places.spare), places.spare_pitch
     for number in range(job.block_count):
         left, width, top, height, first = records(job.blocks, 5)[number]
-        for feature in range(job.features):
-            matrix = first + feature * width * height
+        for feature in range(0, job.features, job.run):
+            matrix, features = first + feature * width * height, (feature, job.run)
             for end, other, start, size, from_start, depth, side in (
                 (source, target, left, width, top, height, 0),
                 (target, source, top, height, left, width, 1),
             ):
                 if end.mixed:
-                    steps = other.slot_pitch, 1, size, pitch, depth, 0
+                    steps = other.slot_pitch, 1, job.run * size, pitch, depth, 0
                     weights = at(floats(end.matrices, scratch), matrix)
                     given = at(scratch, other.turned + from_start)
-                    multiply(given, weights, spare, steps, count, size // lanes(scratch))
-                    rows = places.spare, pitch, end.mixed + start, end.slot_pitch, size, count
-                    _scale(places, feature, rows, feature > 0, scratch)
+                    multiply(given, weights, spare, steps, count, job.run * size // lanes(scratch))
+                    _combine(
+                        places, features, (end.mixed + start, end.slot_pitch, size, count), scratch
+                    )
                     if job.radial_result and not (side and source.mixed):
-                        rows = places.spare, pitch, end.turned + start, end.slot_pitch, size, count
-                        _correlate(places, feature, rows, scratch)
+                        rows = end.turned + start, end.slot_pitch, size, count
+                        _correlate(places, features, rows, scratch)
             if places.weight_sums:
-                rows = target.turned + top, target.slot_pitch, places.spare, pitch, height, count
-                _scale(places, feature, rows, False, scratch)
-                steps = 1, source.slot_pitch, pitch, height, count, 1
-                given, sums = at(scratch, source.turned + left), places.weight_sums + matrix
-                multiply(given, spare, at(scratch, sums), steps, width, height // lanes(scratch))
+                _spread(
+                    places,
+                    features,
+                    (target.turned + top, target.slot_pitch, height, count),
+                    scratch,
+                )
+                steps = 1, source.slot_pitch, pitch, job.run * height, count, 1
+                given, sums = (
+                    at(scratch, source.turned + left),
+                    at(scratch, places.weight_sums + matrix),
+                )
+                multiply(given, spare, sums, steps, width, job.run * height // lanes(scratch))
+
+
+Features = tuple[int, int]
+"""The first of a run of radial features, and its length. A spare row has a part for each."""
+
+Rows = tuple[int, int, int, int]
+"""A block's slots in a tile: their place, pitch and width, and the number of edges."""
 
 
 @subroutine
-def _scale(
-    places: Places, feature: int, rows: tuple[int, ...], adds: bool, scratch: Pointer
-) -> None:
-    """Set, or add to, the second rows: the first times a radial feature."""
-    first, first_pitch, second, second_pitch, size, count = rows
+def _combine(places: Places, features: Features, rows: Rows, scratch: Pointer) -> None:
+    """Sum the spare rows' parts, each times its radial feature, into the slots."""
+    (first, run), (start, pitch, size, count) = features, rows
     for row in range(count):
-        factor = splat(scratch, scratch[places.radial + row * places.radial_pitch + feature])
-        given, out = (
-            at(scratch, first + row * first_pitch),
-            at(scratch, second + row * second_pitch),
+        radial = at(scratch, places.radial + row * places.radial_pitch + first)
+        parts, out = (
+            at(scratch, places.spare + row * places.spare_pitch),
+            at(scratch, start + row * pitch),
         )
         for field in range(0, size, lanes(scratch)):
-            value = factor * load(given, field)
-            store(out, field, value + load(out, field) if adds else value)
+            sums = load(out, field) if first else splat(scratch, 0)
+            for part in range(run):
+                sums = sums + splat(scratch, radial[part]) * load(parts, part * size + field)
+            store_first(out, field, sums, size - field)
 
 
 @subroutine
-def _correlate(places: Places, feature: int, rows: tuple[int, ...], scratch: Pointer) -> None:
-    """Add the products of two tiles' rows to a radial feature's derivative."""
-    first, first_pitch, second, second_pitch, size, count = rows
+def _spread(places: Places, features: Features, rows: Rows, scratch: Pointer) -> None:
+    """Fill the spare rows' parts with the slots, times each radial feature."""
+    (first, run), (start, pitch, size, count) = features, rows
     for row in range(count):
-        left, right = (
-            at(scratch, first + row * first_pitch),
-            at(scratch, second + row * second_pitch),
+        radial = at(scratch, places.radial + row * places.radial_pitch + first)
+        parts, slots = (
+            at(scratch, places.spare + row * places.spare_pitch),
+            at(scratch, start + row * pitch),
         )
-        sums = splat(scratch, 0)
-        for field in range(0, size, lanes(scratch)):
-            sums = sums + load(left, field) * load(right, field)
-        scratch[places.radial_sums + row * places.radial_pitch + feature] += total(sums)
+        for part in range(run):  # what spills past a part is overwritten by the next
+            for field in range(0, size, lanes(scratch)):
+                store(parts, part * size + field, splat(scratch, radial[part]) * load(slots, field))
+
+
+@subroutine
+def _correlate(places: Places, features: Features, rows: Rows, scratch: Pointer) -> None:
+    """Add the slots' product with each of the spare rows' parts to that feature's derivative."""
+    (first, run), (start, pitch, size, count) = features, rows
+    for row in range(count):
+        out = at(scratch, places.radial_sums + row * places.radial_pitch + first)
+        parts, slots = (
+            at(scratch, places.spare + row * places.spare_pitch),
+            at(scratch, start + row * pitch),
+        )
+        for part in range(run):
+            sums = splat(scratch, 0)
+            for field in range(0, size, lanes(scratch)):
+                rest = size - field
+                sums = sums + load_first(slots, field, rest) * load_first(
+                    parts, part * size + field, rest
+                )
+            out[part] += total(sums)

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..cpu.jit import SCALARS, compiled
-from ..cpu.simd import INDEX, Emitter, Pointer, instruction, vector_of
+from ..cpu.simd import INDEX, Emitter, Pointer, Vector, instruction
 from ..cpu.tracing import Arithmetic, Register, as_value, identity_of
 
 Columns = tuple[int, ...]
@@ -61,11 +61,12 @@ def _runs(columns: Columns, lanes: int) -> Iterator[tuple[int, list[int]]]:
 def stage_address(
     function: Arithmetic,
     dtype: torch.dtype,
+    lanes: int,
     reads: Columns | None = None,
     writes: Columns | None = None,
     adds: bool = False,
 ) -> int:
-    """Compile `stage(first, second, out, fields)`, where `fields` fill whole registers.
+    """Compile `stage(first, second, out, fields)`, where `fields` fill whole registers of `lanes`.
 
     With `reads`, the first operand is those columns of a row of frames. With `writes`, the results
     are summed over the fields into those columns. With `adds`, they are added to the rows of `out`.
@@ -95,7 +96,7 @@ def stage_address(
 
     @intrinsic
     def run_stage(_: Any, first: Any, second: Any, out: Any, fields: Any) -> Any:
-        return instruction(types.void(*arguments), vector_of(pointer), generate)
+        return instruction(types.void(*arguments), Vector(SCALARS[dtype], lanes), generate)
 
-    variant = f"{identity_of(function)} {reads} {writes} {adds}"
+    variant = f"{identity_of(function)} {lanes} {reads} {writes} {adds}"
     return compiled(_stage, *arguments, variant=variant, _run_stage=run_stage)

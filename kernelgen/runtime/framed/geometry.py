@@ -26,9 +26,14 @@ class Geometry:
         least_nodes: int,
         has_points: bool,
     ) -> None:
-        self.space, self.edge_index, self.vectors, self.frames = space, edge_index, vectors, frames
+        self.space, self.vectors, self.frames, self._ends = space, vectors, frames, edge_index
         self.is_point, self.least_nodes, self.has_points = is_point, least_nodes, has_points
         self._links: dict[int, Links] = {}
+
+    @property
+    def edge_index(self) -> Tensor:
+        """A copy, since the kernels trust the original."""
+        return self._ends.clone()
 
     @property
     def made_from(self) -> tuple[Tensor, Tensor]:
@@ -38,7 +43,7 @@ class Geometry:
     def links(self, nodes: int) -> Links:
         """Return the edges among a number of nodes. They stay sorted for other layers."""
         if nodes not in self._links:
-            self._links[nodes] = Links(*self.edge_index, (nodes, nodes))  # type: ignore[call-arg]
+            self._links[nodes] = Links(*self._ends, (nodes, nodes))  # type: ignore[call-arg]
         return self._links[nodes]
 
 
@@ -65,7 +70,7 @@ def geometry_of(space: Space, edge_index: Tensor, vectors: Tensor) -> Geometry:
         raise ValueError(
             f"vectors are on {vectors.device}, but edge_index is on {edge_index.device}"
         )
-    edge_index = edge_index.to(torch.int64, copy=True)  # kernels trust it, so nothing may change it
+    edge_index = edge_index.to(torch.int64, copy=True)
     with torch.autocast(vectors.device.type, enabled=False):
         wide = vectors.to(torch.promote_types(vectors.dtype, torch.float32))
         # Below this length, second derivatives would overflow.

@@ -247,7 +247,7 @@ class PointConv(FramedLayer):
     ) -> tuple[Geometry, Tensor]:
         """Guard kernels that trust their operands."""
         name, space, weight = type(self).__name__, self.plan.space, self.weight
-        if not hasattr(edge_index, "made_from"):
+        if not hasattr(edge_index, "is_point"):
             geometry = geometry_of(space, edge_index, vectors)  # type: ignore[arg-type]
         elif vectors is not None and radial is not None:
             raise TypeError(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .blocks import expanded, pull_back
+from .blocks import add_rows, expanded, pull_back
 from .form import RADIAL, SOURCE_FRAMES, WEIGHT, Work
 from .plan import Kernel, Side
 
@@ -50,17 +50,9 @@ def _chunk(work: Work, middle: "_EachField", edges: slice) -> None:
             for span, matrices in zip(side.spans, _matrices(side, slopes[edges]), strict=True):
                 matrices += mixed[:, span] @ rows[end][:, span].mT
         if total is not None:
-            _add_rows(total, nodes[end], _multiplied(side, frames[end], mixed, transposed=True))
+            add_rows(total, nodes[end], _multiplied(side, frames[end], mixed, transposed=True))
     if results[WEIGHT] is not None or results[RADIAL] is not None:
         middle.correlate(turned, edges)
-
-
-def _add_rows(total: Tensor, nodes: Tensor, rows: Tensor) -> None:
-    """Of torch's two ways, take the one that has a fixed order on this device."""
-    if total.is_cpu:
-        total.index_add_(0, nodes, rows)
-    else:
-        total.index_put_((nodes,), rows, accumulate=True)
 
 
 def _matrices(side: Side, frames: Tensor) -> list[Tensor]:
@@ -121,35 +113,39 @@ class _Mixing(_EachField):
 
     def __init__(self, work: Work) -> None:
         super().__init__(work)
-        self._blocks = expanded(work.kernel, self._weight)
-        is_wanted = work.results[WEIGHT] is not None
-        self._slopes = [block.new_zeros(block.shape) for block in self._blocks if is_wanted]
+        kernel, features = work.kernel, self._radial.shape[1]
+        self._sizes = [
+            [block[end] * self._weight.shape[2 + end] for block in kernel.blocks]
+            for end in range(2)
+        ]
+        self._matrices = [expanded(kernel, self._weight, end, features) for end in range(2)]
+        self._slopes = torch.zeros_like(self._matrices[1])
 
-    def _split(self, end: int, slots: Tensor) -> list[Tensor]:
-        sizes = [block[end] for block in self._work.kernel.blocks]
-        return [part.flatten(1) for part in slots.split(sizes, 1)]
+    def _blocks(self, end: int, matrices: Tensor) -> list[Tensor]:
+        depths, sizes, features = self._sizes[1 - end], self._sizes[end], self._radial.shape[1]
+        parts = matrices.split([d * features * s for d, s in zip(depths, sizes, strict=True)])
+        return [part.view(depth, features, -1) for part, depth in zip(parts, depths, strict=True)]
 
-    def _spread(self, rows: Tensor, edges: slice) -> Tensor:
-        return self._radial[edges, :, None] * rows[:, None]
+    def _products(self, end: int, other: Tensor) -> Tensor:
+        """Return one side's [edges, radial feature, slot and field], from the other's slots."""
+        parts = other.flatten(1).split(self._sizes[1 - end], 1)
+        blocks = self._blocks(end, self._matrices[end])
+        return torch.cat([torch.tensordot(*pair, 1) for pair in zip(parts, blocks, strict=True)], 2)
 
     def mixed(self, end: int, other: Tensor, edges: slice) -> Tensor:
-        parts = [
-            torch.einsum("eri,rio->eo", self._spread(rows, edges), block if end else block.mT)
-            for rows, block in zip(self._split(1 - end, other), self._blocks, strict=True)
-        ]
-        return torch.cat(parts, 1).unflatten(1, (-1, self._weight.shape[2 + end]))  # type: ignore[no-any-return]
+        slots = self._radial[edges, None] @ self._products(end, other)
+        return slots.view(len(slots), -1, self._weight.shape[2 + end])
 
     def correlate(self, turned: Sequence[Tensor], edges: slice) -> None:
-        pairs = zip(self._split(0, turned[0]), self._split(1, turned[1]), strict=True)
-        for number, (source, target) in enumerate(pairs):
-            if self._slopes:
-                self._slopes[number] += torch.einsum(
-                    "eri,eo->rio", self._spread(source, edges), target
+        if (radial := self._work.results[RADIAL]) is not None:
+            radial[edges] = (self._products(1, turned[0]) @ turned[1].flatten(1)[..., None])[..., 0]
+        if self._work.results[WEIGHT] is not None:
+            parts = (turned[end].flatten(1).split(self._sizes[end], 1) for end in range(2))
+            for slopes, source, target in zip(self._blocks(1, self._slopes), *parts, strict=True):
+                slopes += torch.tensordot(
+                    source.T, self._radial[edges, :, None] * target[:, None], 1
                 )
-            if (radial := self._work.results[RADIAL]) is not None:
-                back = torch.einsum("eo,rio->eri", target, self._blocks[number])
-                radial[edges] += (back * source[:, None]).sum(2)
 
     def finish(self) -> None:
         if (weight := self._work.results[WEIGHT]) is not None:
-            pull_back(self._work.kernel, self._slopes, weight)
+            pull_back(self._work.kernel, self._slopes, self._radial.shape[1], weight)

@@ -159,6 +159,16 @@ def store(_: Any, pointer: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def load_first(_: Any, pointer: Any, offset: Any, count: Any) -> Any:
+    """Load no more than the first `count` lanes of a register. The others are zero."""
+    return instruction(
+        vector_of(pointer)(pointer, types.int64, types.int64),
+        vector_of(pointer),
+        lambda emit, base, by, count: emit.load(base, by, emit.first_lanes(count)),
+    )
+
+
+@intrinsic
 def store_first(_: Any, pointer: Any, offset: Any, value: Any, count: Any) -> Any:
     """Store no more than the first `count` lanes of a register."""
     return instruction(
