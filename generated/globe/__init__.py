@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="619f07830b584c3e",
+    digest="0e2993902aaf6a85",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "619f07830b584c3e"
+DIGEST = "0e2993902aaf6a85"
 
 
 @triton.jit

@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "1d57a10647089ea2"
+DIGEST = "f65c5d129bc0939b"
 
 
 @triton.jit

@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="e0ec7020ee81c9f3",
+    digest="69fa28c7f7ce9445",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

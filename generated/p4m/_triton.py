@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "e0ec7020ee81c9f3"
+DIGEST = "69fa28c7f7ce9445"
 
 
 @triton.jit

@@ -14,7 +14,7 @@ import torch
 from ..integers import cdiv
 from ..plan import LayerPlan, Program
 from ..windows import Window
-from .machine import HAS_HALF_MATRIX_UNITS, SQUARE, VECTOR_BYTES
+from .machine import HAS_HALF_MATRIX_UNITS, SQUARE, VECTOR_BYTES, block_width
 
 Range = tuple[float, float]
 
@@ -132,9 +132,14 @@ def work(
     def registers(count: int) -> int:
         return cdiv(count, lanes)
 
-    def products(program: Program, targets: int, sources: int) -> int:
-        blocks = program.blocks
-        return sum(b.copies * b.rows * sources * registers(b.columns * targets) for b in blocks)
+    def products(program: Program, targets: int, sources: int) -> float:
+        return sum(
+            block.copies
+            * block.rows
+            * sources
+            * max(block_width(block.columns * targets, lanes) / lanes, 1)
+            for block in program.blocks
+        )
 
     def mixes(program: Program, sources: int) -> int:
         count = sum(len(b.uses) * (len(b.uses[0]) + len(b.slots)) for b in program.patch)

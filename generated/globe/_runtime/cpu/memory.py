@@ -14,7 +14,7 @@ from ..plan import Butterfly, Program, Slot, Sparse
 from ..windows import Neighbours, Route, neighbours
 from .butterflies import butterfly_address
 from .jobs import CHUNK, Gather, Ring, Rows, Setup, Table, Terms, Tile
-from .machine import TILE_ROWS, VECTOR_BYTES
+from .machine import TILE_ROWS, VECTOR_BYTES, block_width
 from .tracing import Arithmetic
 
 _LINE = 16
@@ -180,7 +180,7 @@ class Memory:
         for number, block in enumerate(self._program.blocks):
             depth = block.rows * source.fields
             width = block.columns * target.fields
-            pitch = round_up(width, self._lanes_for(width))
+            pitch = block_width(width, self._lanes)
             for copy in range(block.copies):
                 ends = patch.starts[number, copy], spectrum.starts[number, copy]
                 products.append((*ends, size, depth, pitch))

@@ -4,6 +4,8 @@ import platform
 
 import torch
 
+from ..integers import round_up
+
 _CAPABILITY = torch.backends.cpu.get_cpu_capability()
 _IS_ARM = platform.machine().lower() in ("arm64", "aarch64")
 
@@ -18,3 +20,10 @@ HAS_HALF_MATRIX_UNITS = _IS_ARM or torch.cpu._is_amx_tile_supported()
 
 SQUARE = 8
 """The side of the squares in which matrices are transposed."""
+
+
+def block_width(columns: int, lanes: int) -> int:
+    """Pad a block's columns to whole registers, or with AVX-512 to one or three halves."""
+    halves = round_up(columns, lanes // 2)
+    is_paired = VECTOR_BYTES == 64 and halves <= 3 * lanes // 2
+    return halves if is_paired else round_up(columns, lanes)

@@ -17,7 +17,7 @@ from .simd import INDEX, Emitter, Pointer, at, instruction, lanes, vector_of
 Shape = tuple[int, int, int]
 Pitches = tuple[int, int]
 
-# Where `b` is half a register wide, a register holds two rows of `b`, or two of `c`.
+# Where `b` is one or three halves of a register wide, two rows of `b` or of `c` fill whole ones.
 _WHOLE, _TWO_OF_B, _TWO_OF_C = range(3)
 
 
@@ -29,8 +29,8 @@ def _tile(_: Any, a: Any, b: Any, c: Any, steps: Any, vectors: Any, packing: Any
     def generate(
         emit: Emitter, a: ir.Value, b: ir.Value, c: ir.Value, steps: ir.Value, *_: ir.Value
     ) -> None:
-        builder, half = emit.builder, emit.lanes // 2
-        low, high = list(range(half)), list(range(half, emit.lanes))
+        builder, width = emit.builder, len(columns) * emit.lanes // (1 if packed == _WHOLE else 2)
+        spans = [range(j * emit.lanes, (j + 1) * emit.lanes) for j in columns]
         a_row, a_step, pitch, c_row, depth, accumulate = cgutils.unpack_tuple(builder, steps)
         rows = [emit.scalar_at(a, builder.mul(a_row, INDEX(i))) for i in range(TILE_ROWS)]
         sums = {
@@ -42,11 +42,15 @@ def _tile(_: Any, a: Any, b: Any, c: Any, steps: Any, vectors: Any, packing: Any
             line = emit.scalar_at(b, builder.mul(loop.index, pitch))
             right = [emit.load(line, INDEX(j * emit.lanes)) for j in columns]
             if packed == _TWO_OF_C:
-                right = [emit.shuffle(value, value, low + low) for value in right]
+                ends = right[0], right[len(right) // 2]
+                right = [emit.shuffle(*ends, [lane % width for lane in span]) for span in spans]
             for i, row in enumerate(rows):
                 address = emit.scalar_at(row, builder.mul(loop.index, a_step))
-                left = emit.load_repeated(address, 1 if packed == _WHOLE else 2)
-                for j in columns:
+                for j, span in enumerate(spans):
+                    first, last = span[0] // width, span[-1] // width
+                    left = emit.load_repeated(
+                        emit.scalar_at(address, INDEX(first)), 1 + last - first
+                    )
                     total = emit.call(
                         "fmuladd", emit.type, left, right[j], builder.load(sums[i, j])
                     )
@@ -59,9 +63,14 @@ def _tile(_: Any, a: Any, b: Any, c: Any, steps: Any, vectors: Any, packing: Any
             for key, total in sums.items():
                 builder.store(builder.fadd(builder.load(total), emit.load(c, places[key])), total)
         for key, total in sums.items():
-            value = builder.load(total)
+            (i, j), value = key, builder.load(total)
             if packed == _TWO_OF_B:
-                value = builder.fadd(value, emit.shuffle(value, value, high + low))
+                if spans[j][0] >= width:
+                    continue
+                start = width + spans[j][0]  # of the same columns in the second row
+                pair = (sums[i, min(start // emit.lanes + k, columns[-1])] for k in range(2))
+                lanes = [start % emit.lanes + lane for lane in range(emit.lanes)]
+                value = builder.fadd(value, emit.shuffle(*map(builder.load, pair), lanes))
             emit.store(c, places[key], value)
 
     signature = types.void(a, b, c, types.UniTuple(types.int64, 6), vectors, packing)
@@ -72,27 +81,33 @@ def _tile(_: Any, a: Any, b: Any, c: Any, steps: Any, vectors: Any, packing: Any
 def apply_block(a: Pointer, b: Pointer, c: Pointer, shape: Shape, pitches: Pitches) -> None:
     """Set `c = a b`, for a [nodes, depth] and c [nodes, width] with these pitches.
 
-    `b` is [depth, width] without gaps. Its width is half a register, or whole ones.
+    `b` is [depth, width] without gaps. Its width is whole registers, or one or three halves.
     """
     (nodes, depth, width), (a_pitch, c_pitch) = shape, pitches
-    if width >= lanes(b):
+    if width % lanes(b) == 0:
         multiply(a, b, c, (a_pitch, 1, width, c_pitch, depth, 0), nodes, width // lanes(b))
         return
-    steps = a_pitch, 2, lanes(b), c_pitch, (depth + 1) // 2, 0
+    steps = a_pitch, 2, 2 * width, c_pitch, (depth + 1) // 2, 0
     for node in range(0, nodes, TILE_ROWS):
-        _tile(at(a, node * a_pitch), b, at(c, node * c_pitch), steps, 1, _TWO_OF_B)
+        if width < lanes(b):
+            _tile(at(a, node * a_pitch), b, at(c, node * c_pitch), steps, 1, _TWO_OF_B)
+        else:
+            _tile(at(a, node * a_pitch), b, at(c, node * c_pitch), steps, 3, _TWO_OF_B)
 
 
 @inlined
 def add_gradient(a: Pointer, b: Pointer, c: Pointer, shape: Shape, pitches: Pitches) -> None:
     """Add `a^T c` to `b`, for operands as in `apply_block`."""
     (nodes, depth, width), (a_pitch, c_pitch) = shape, pitches
-    if width >= lanes(b):
+    if width % lanes(b) == 0:
         multiply(a, c, b, (1, a_pitch, c_pitch, width, nodes, 1), depth, width // lanes(b))
         return
-    steps = 2, a_pitch, c_pitch, lanes(b), nodes, 1
+    steps = 2, a_pitch, c_pitch, 2 * width, nodes, 1
     for row in range(0, depth, 2 * TILE_ROWS):
-        _tile(at(a, row), c, at(b, row * width), steps, 1, _TWO_OF_C)
+        if width < lanes(b):
+            _tile(at(a, row), c, at(b, row * width), steps, 1, _TWO_OF_C)
+        else:
+            _tile(at(a, row), c, at(b, row * width), steps, 3, _TWO_OF_C)
 
 
 @subroutine
