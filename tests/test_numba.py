@@ -29,7 +29,7 @@ def threads():
 
 @pytest.mark.usefixtures("poisoned_memory")
 @pytest.mark.parametrize("kind", [LIFT, CONV, HEAD], ids=str)
-@pytest.mark.parametrize("fields", [(1, 1), (8, 8), (7, 9), (16, 48), (33, 65), (80, 17)])
+@pytest.mark.parametrize("fields", [(1, 1), (8, 8), (7, 9), (16, 48), (24, 19), (33, 65), (80, 17)])
 def test_widths_around_the_registers(kind, fields):
     layer = make_layer(kind, *fields, backend="numba")
     for channels_last in (False, True):

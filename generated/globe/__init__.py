@@ -51,7 +51,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="0e2993902aaf6a85",
+    digest="0df65846a956976d",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

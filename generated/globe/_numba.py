@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "0e2993902aaf6a85"
+DIGEST = "0df65846a956976d"
 
 
 def trivial_6_to_irreps(x0, x1, x2, x3, x4, x5):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "0e2993902aaf6a85"
+DIGEST = "0df65846a956976d"
 
 
 @triton.jit

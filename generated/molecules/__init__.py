@@ -33,7 +33,7 @@ __all__ = [
     "prepare",
 ]
 
-_PACKAGE = _Package(__name__, __file__, digest="f65c5d129bc0939b")
+_PACKAGE = _Package(__name__, __file__, digest="f26387d58dcb97a7")
 
 
 def prepare(edge_index, num_nodes=None, *, node_labels=None, edge_labels=None, batch=None):

@@ -8,7 +8,7 @@ edges. `lists` points at the rows of each edge's members, in the representative'
 from ._runtime.cpu.simd import at, indices, lanes, load, records, store
 from ._runtime.graph.cpu_backend import Mix
 
-DIGEST = "f65c5d129bc0939b"
+DIGEST = "f26387d58dcb97a7"
 
 
 def gather_0_1_2(data, slots, width, count, lists):

@@ -21,7 +21,7 @@ from ._runtime.graph.gpu_kernels import (
     store_rows,
 )
 
-DIGEST = "f65c5d129bc0939b"
+DIGEST = "f26387d58dcb97a7"
 
 
 @triton.jit

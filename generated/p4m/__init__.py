@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="69fa28c7f7ce9445",
+    digest="1be0451d70dd9b3b",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

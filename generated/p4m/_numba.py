@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "69fa28c7f7ce9445"
+DIGEST = "1be0451d70dd9b3b"
 
 
 def trivial_4_to_irreps(x0, x1, x2, x3):

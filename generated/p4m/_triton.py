@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "69fa28c7f7ce9445"
+DIGEST = "1be0451d70dd9b3b"
 
 
 @triton.jit

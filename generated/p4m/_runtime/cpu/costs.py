@@ -5,7 +5,7 @@ Each price is in nanoseconds. They are least-squares fits to timings of random l
 on two AVX-512 cores; only their ratios matter.
 """
 
-from math import inf, prod
+from math import inf, log2, prod
 from operator import mul
 from typing import NamedTuple
 
@@ -141,8 +141,12 @@ def work(
             for block in program.blocks
         )
 
-    def mixes(program: Program, sources: int) -> int:
-        count = sum(len(b.uses) * (len(b.uses[0]) + len(b.slots)) for b in program.patch)
+    def mixes(program: Program, sources: int) -> float:
+        # The prices are for butterflies of up to 8 members. Longer ones have more stages.
+        count = sum(
+            len(b.uses) * (len(b.uses[0]) + len(b.slots)) * max(log2(len(b.uses[0])) / 3, 1)
+            for b in program.patch
+        )
         return count * registers(sources) + program.taps
 
     averages = 3 * (reads - 1) * plan.taps * registers(in_channels)

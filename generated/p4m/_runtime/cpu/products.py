@@ -68,9 +68,11 @@ def _tile(_: Any, a: Any, b: Any, c: Any, steps: Any, vectors: Any, packing: Any
                 if spans[j][0] >= width:
                     continue
                 start = width + spans[j][0]  # of the same columns in the second row
-                pair = (sums[i, min(start // emit.lanes + k, columns[-1])] for k in range(2))
+                low, high = (sums[i, min(start // emit.lanes + k, columns[-1])] for k in range(2))
                 lanes = [start % emit.lanes + lane for lane in range(emit.lanes)]
-                value = builder.fadd(value, emit.shuffle(*map(builder.load, pair), lanes))
+                value = builder.fadd(
+                    value, emit.shuffle(builder.load(low), builder.load(high), lanes)
+                )
             emit.store(c, places[key], value)
 
     signature = types.void(a, b, c, types.UniTuple(types.int64, 6), vectors, packing)
