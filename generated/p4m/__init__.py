@@ -49,7 +49,7 @@ __all__ = [
 
 _OPERATORS = _Operators(
     __name__,
-    digest="1be0451d70dd9b3b",
+    digest="5431ccac4af48e23",
     plans=[
         _plans.LIFT_PLAN,
         _plans.CONV_PLAN,

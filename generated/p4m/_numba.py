@@ -5,7 +5,7 @@ Each is compiled at its first use, with a register of fields for each number.
 
 from ._runtime.cpu.memory import Mixes
 
-DIGEST = "1be0451d70dd9b3b"
+DIGEST = "5431ccac4af48e23"
 
 
 def trivial_4_to_irreps(x0, x1, x2, x3):

@@ -25,7 +25,7 @@ from ._runtime.gpu.patches import (
     widened,
 )
 
-DIGEST = "1be0451d70dd9b3b"
+DIGEST = "5431ccac4af48e23"
 
 
 @triton.jit

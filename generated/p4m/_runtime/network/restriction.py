@@ -35,6 +35,7 @@ class _Tables(NamedTuple):
     parts: Parts
     order: Constant | None = None
     matrix: Constant | None = None
+    shape: tuple[int, int] | None = None  # of the runs of channels, if the order transposes each
 
 
 class Restrict(TableModule[_Tables]):
@@ -62,7 +63,7 @@ class Restrict(TableModule[_Tables]):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map the fields of `in_type` to those of `out_type`, in as many channels."""
-        parts, order, matrix = self._tables
+        parts, order, matrix, _ = self._tables
         parts.check(x, "Restrict", batched=False)
         if order is None and matrix is None:
             return x.view_as(x)
@@ -73,7 +74,10 @@ class Restrict(TableModule[_Tables]):
         return f"{self.in_type} -> {self.out_type}"
 
     def _changed(self, x: Tensor, axis: int) -> Tensor:
-        parts, order, matrix = self._tables
+        parts, order, matrix, shape = self._tables
+        if shape and axis != -1:  # a strided copy beats any gather
+            fields = torch.unflatten(x, axis, (-1, *shape))
+            return fields.transpose(axis - 1, axis).flatten(axis - 2, axis)
         if order is not None:
             if axis == -1:  # where index_select copies one number at a time
                 return x.gather(-1, order.like(x).expand(x.shape))
@@ -92,8 +96,19 @@ class Restrict(TableModule[_Tables]):
             return _Tables(parts)
         if np.array_equal(change, identity[order]):
             starts = np.arange(0, parts.channels, len(change))
-            return _Tables(parts, order=Constant(np.add.outer(starts, order).ravel()))
+            whole = Constant(np.add.outer(starts, order).ravel())
+            return _Tables(parts, whole, shape=_transposed_shape(order))
         return _Tables(parts, matrix=Constant(change))
+
+
+def _transposed_shape(order: np.ndarray) -> tuple[int, int] | None:
+    size, columns = len(order), int(order[1])
+    for rows in range(2, size + 1):
+        if columns and size % (rows * columns) == 0:
+            matrices = np.arange(size).reshape(-1, rows, columns)
+            if np.array_equal(order, matrices.swapaxes(1, 2).ravel()):
+                return rows, columns
+    return None
 
 
 def _smallest(layer: Any) -> Any:
