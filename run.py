@@ -12,6 +12,7 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 
 BUILD = ["kernelgen", "build", "examples/p4m.yaml"]
+PYTEST = ["python", "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
 JOBS = {  # the extra to install, and the commands. Further arguments go to the last one.
     "digits": ("examples", [BUILD, ["python", "-m", "examples.rotated_digits"]]),
     "graphs": ("examples", [["python", "-m", "examples.tu_classification"]]),
@@ -20,7 +21,7 @@ JOBS = {  # the extra to install, and the commands. Further arguments go to the 
         name: ("examples", [["python", "-m", f"examples.{name}"]])
         for name in ("resnet", "unet", "polycubes", "motifs", "textures", "force_field")
     },
-    "test": ("dev", [["python", "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4"]]),
+    "test": ("dev", [PYTEST]),
     "lint": (
         "dev",
         [["ruff", "check"], ["ruff", "format", "--check"], ["lint-imports", "--no-logo"], ["mypy"]],

@@ -12,6 +12,11 @@ from kernelgen import cli
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
+# Workers share the cores, and idle threads would spin on them. Tests of threads ask for more.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
 settings.register_profile(
     "seeded",
     derandomize=True,
