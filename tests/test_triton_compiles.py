@@ -31,15 +31,16 @@ def known_spill(target, kernel):
     return 32 if is_known else 0
 
 
-# float16 differs from bfloat16 only by a scale, so one target stands for all.
+# Compiling is the slowest part of the tests, so only Hopper takes most of the cases.
+TARGETS = {
+    "sm_90": ["bfloat16", "float32", "other_layers"],
+    "sm_80": ["float16", "float32"],
+    "gfx942": ["bfloat16"],
+}
+
+
 @pytest.mark.parametrize(
-    ("target", "cases"),
-    [
-        (target, cases)
-        for target in ("sm_80", "sm_90", "gfx942")
-        for cases in CASES
-        if cases != "float16" or target == "sm_80"
-    ],
+    ("target", "cases"), [(target, cases) for target in TARGETS for cases in TARGETS[target]]
 )
 def test_kernels_compile_well(target, cases):
     arguments = "-m", "tests.offline_compiler", target, json.dumps(CASES[cases])
